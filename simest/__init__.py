@@ -1,0 +1,35 @@
+"""Simulation-estimation studies for population pharmacokinetic models."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each public name loads its package on first use, so that `simest --help` waits for none of them.
+_HOMES = {
+    "DataError": "errors",
+    "Dataset": "data",
+    "Fit": "estimation",
+    "Model": "model",
+    "ModelError": "errors",
+    "SimestError": "errors",
+    "StoreError": "errors",
+    "Study": "study",
+    "StudyError": "errors",
+    "evaluate": "estimation",
+    "fit": "estimation",
+    "load_model": "model",
+    "read_data": "data",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'simest' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"simest.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,83 @@
+"""A checked event table, held as columns of floats."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simest.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Rows grouped by subject, in the order in which they act. The constructor checks nothing: `read_data` does.
+
+    `columns` always has TIME, DV, EVID and MDV. AMT, CMT, RATE, II, ADDL and SS are optional, are never NaN, and
+    count as 0 when absent. A row is an observation where MDV is 0, which implies EVID 0. NaN marks a missing
+    covariate, and a DV that is yet to be simulated. Every column is contiguous float64 and is never written to.
+    """
+
+    ids: NDArray[Any]  # each subject's label
+    offsets: Ints  # subject i has the rows offsets[i]:offsets[i + 1], and at least one
+    columns: Mapping[str, Floats]
+    source: str = "the data"
+    lines: Ints | None = None  # each row's number in the source
+    unusable: Mapping[str, str] = field(default_factory=dict)  # a column that is not numeric: the error for using it
+    notes: tuple[str, ...] = ()  # what the reader skipped or assumed
+    packed: dict[Any, Any] = field(default_factory=dict, init=False)  # forms that the kernels keep between fits
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    def __repr__(self) -> str:
+        return f"<Dataset: {len(self.ids)} subjects, {self.observed.sum()} observations, {len(self)} rows>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "packed": {}}
+
+    @cached_property
+    def observed(self) -> Bools:
+        """Which rows are observations."""
+        return self.columns["MDV"] == 0
+
+    @cached_property
+    def subject(self) -> Ints:
+        """Each row's subject, counted from 0."""
+        return np.repeat(np.arange(len(self.ids)), np.diff(self.offsets))
+
+    def find(self, name: str) -> str | None:
+        """Return the column's own spelling of `name`, which may be in any letter case."""
+        if name in self.columns:
+            return name
+        return next((own for own in (*self.columns, *self.unusable) if own.upper() == name.upper()), None)
+
+    def place(self, row: int) -> str:
+        """Return where a row came from, for an error message."""
+        return f"{self.source}, row {row + 1 if self.lines is None else self.lines[row]}"
+
+    def with_columns(self, columns: Mapping[str, Floats]) -> "Dataset":
+        """Return the same rows with these columns added or replaced."""
+        return replace(self, columns={**self.columns, **columns})
+
+    def select(self, keep: Bools) -> "Dataset":
+        """Return the rows where `keep` holds. A subject left with no row is gone."""
+        counts = np.add.reduceat(keep, self.offsets[:-1], dtype=np.int64)
+        return replace(
+            self,
+            ids=self.ids[counts > 0],
+            offsets=np.concatenate([[0], np.cumsum(counts[counts > 0])]),
+            columns={name: column[keep] for name, column in self.columns.items()},
+            lines=None if self.lines is None else self.lines[keep],
+        )
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return the table with its ID column."""
+        import pandas as pd
+
+        return pd.DataFrame({"ID": self.ids[self.subject], **self.columns})
