@@ -1,0 +1,211 @@
+"""A model: its equations, its values and its defaults for fitting."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from simest.arrays import Floats
+from simest.documents import flag, mapping, plain
+from simest.errors import ModelError, suggest
+from simest.model.graph import Evaluator, variables
+from simest.model.parameters import SPREADS, clean_random, clean_theta, read_covariance
+from simest.model.structure import Structure
+
+NAMED_SECTIONS = ("theta", "eta", "epsilon", "mixture", "define", "ode", "initial", "dosing", "estimation")
+METHODS = ("fo", "foce", "focei", "laplace")
+COVARIANCES = ("sandwich", "r", "s")
+MAX_STARTS = 1000
+_STRUCTURES: WeakValueDictionary[str, Structure] = WeakValueDictionary()
+
+
+class Model:
+    """An immutable, checked model. `load_model` makes one."""
+
+    def __init__(self, spec: Mapping[str, Any]) -> None:
+        full = _clean(spec)
+        self.spec = {key: section for key, section in full.items() if section != {}}
+        self.estimation = full["estimation"]
+        omega, omega_values = read_covariance(full["eta"], "eta")
+        sigma, sigma_values = read_covariance(full["epsilon"], "epsilon")
+        thetas = full["theta"].values()
+        key = json.dumps(
+            [
+                {name: "fixed" in entry for name, entry in full["theta"].items()},
+                {name: [entry.get("same_as"), entry.get("per")] for name, entry in full["eta"].items()},
+                [repr(omega), repr(sigma)],
+                [full[section] for section in ("mixture", "define", "ode", "initial", "dosing", "observe")],
+            ],
+            default=repr,
+        )
+        self.structure = _STRUCTURES[key] = _STRUCTURES.get(key) or Structure(key, full, omega, sigma)
+        self.thetas, self.etas, self.epsilons = self.structure.thetas, omega.names, sigma.names
+        self.mixtures, self.defined = tuple(self.structure.mixtures), tuple(self.structure.defined)
+        self.states, self.classes = self.structure.states, self.structure.classes
+        self.columns = tuple(self.structure.column_places)
+        self.names = (*self.thetas, *omega.parameters, *sigma.parameters)
+        self.values = np.concatenate([[entry["value"] for entry in thetas], omega_values, sigma_values])
+        self.free = np.array([*("fixed" not in entry for entry in thetas), *omega.free, *sigma.free], dtype=bool)
+        floors = [0.0 if k < len(s.names) else -np.inf for s in (omega, sigma) for k in range(len(s.parameters))]
+        self.lower = np.array([*(entry.get("lower", -np.inf) for entry in thetas), *floors])
+        self.upper = np.array([*(entry.get("upper", np.inf) for entry in thetas), *[np.inf] * len(floors)])
+        for array in (self.values, self.free, self.lower, self.upper):
+            array.flags.writeable = False
+        first_sigma = len(self.thetas) + len(omega_values)
+        self.omega_slice, self.sigma_slice = slice(len(self.thetas), first_sigma), slice(first_sigma, len(self.names))
+        self.index = {name: index for index, name in enumerate(self.names)}
+        self._pairs = [  # where each covariance and its two variances stand among the values
+            (part.start + len(shape.names) + k, part.start + i, part.start + j)
+            for shape, part in ((omega, self.omega_slice), (sigma, self.sigma_slice))
+            for k, (i, j) in enumerate(shape.pairs)
+        ]
+        self._check_probabilities(self.values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.spec,)
+
+    def __repr__(self) -> str:
+        return f"<Model: {', '.join(f'{n}={v:.4g}' for n, v in zip(self.names, self.values, strict=True))}>"
+
+    @cached_property
+    def needs_laplace(self) -> bool:
+        return any(endpoint.needs_laplace for endpoint in self.structure.endpoints.values())
+
+    @cached_property
+    def method(self) -> str:
+        """The default method: the stated one, or FOCE-I wherever it applies."""
+        return self.estimation.get("method", "laplace" if self.needs_laplace else "focei")
+
+    def replace(self, **sections: Any) -> "Model":
+        """Return a model with these entries changed, added or, where given as None, dropped."""
+        return Model(merge(self.spec, plain(sections, "the change", ModelError)))
+
+    def values_with(self, changes: Mapping[str, float]) -> Floats:
+        """Return the values with these changed. A changed variance keeps its correlations."""
+        values = self.values.copy()
+        for name, value in changes.items():
+            if name not in self.index:
+                raise ModelError(f"The model has no parameter '{name}'. {suggest(name, self.names)}")
+            values[self.index[name]] = value
+        for at, i, j in self._pairs:
+            if self.names[at] not in changes:
+                values[at] = self._correlation(i, j) * np.sqrt(abs(values[i] * values[j]))
+        return values
+
+    def with_values(self, changes: Mapping[str, float]) -> "Model":
+        """Return the model at other values, named as in results."""
+        values = self.values_with(changes).tolist()
+        spec = plain(self.spec, "the model", ModelError)
+        for section, names, key in (
+            ("theta", self.thetas, "value"),
+            ("eta", self.etas, "var"),
+            ("epsilon", self.epsilons, "var"),
+        ):
+            for name in names:
+                spec[section][name][key] = values[self.index[name]]
+        for at, i, j in self._pairs:
+            section_spec = spec["eta" if at < self.sigma_slice.start else "epsilon"]
+            section_spec[self.names[i]].get("corr", {}).pop(self.names[j], None)
+            scale = (values[i] * values[j]) ** 0.5 if min(values[i], values[j]) > 0 else np.inf
+            section_spec[self.names[j]].setdefault("corr", {})[self.names[i]] = values[at] / scale
+        return Model(spec)
+
+    def check_values(self, values: Floats) -> None:
+        """Raise unless `values` lie within the bounds and give proper variances and probabilities."""
+        if not (inside := (self.lower <= values) & (values <= self.upper) & np.isfinite(values)).all():
+            k = int(inside.argmin())
+            bounds = f"{self.lower[k]:g} to {self.upper[k]:g}"
+            raise ModelError(f"{self.names[k]} is {values[k]:g}, outside its bounds {bounds}. Change one of them.")
+        shapes = (("eta", self.structure.omega, self.omega_slice), ("epsilon", self.structure.sigma, self.sigma_slice))
+        for section, shape, part in shapes:
+            if shape.pairs and shape.smallest_eigenvalue(values[part]) < -1e-9:
+                raise ModelError(f"{section}: the matrix is not positive definite. Make its covariances smaller.")
+        self._check_probabilities(values)
+
+    def _correlation(self, i: int, j: int) -> float:
+        section = self.spec["eta" if i < self.sigma_slice.start else "epsilon"]
+        a, b = self.names[i], self.names[j]
+        return section[b].get("corr", {}).get(a, section[a].get("corr", {}).get(b))
+
+    @cached_property
+    def _plain_probabilities(self) -> dict[str, Evaluator]:
+        """Those that thetas alone decide. The others are checked against the data."""
+        return {
+            name: Evaluator(mixture.probabilities)
+            for name, mixture in self.structure.mixtures.items()
+            if all(used.label[0] == "theta" for used in variables(mixture.probabilities))
+        }
+
+    def _check_probabilities(self, values: Floats) -> None:
+        for name, evaluate in self._plain_probabilities.items():
+            shares = evaluate(lambda _, theta: values[self.index[theta]])
+            if not (min(shares) >= 0 and abs(sum(shares) - 1) < 1e-6):
+                shown = ", ".join(f"{share:g}" for share in shares)
+                raise ModelError(f"mixture.{name}.probabilities are {shown}. Make them 0 or more, with a sum of 1.")
+
+
+def clean_options(options: Any, place: str) -> dict[str, Any]:
+    """Return checked options for fitting, without those that are None."""
+    given = mapping(options, place, ModelError, ("method", "starts", "covariance"))
+    given = {key: value for key, value in given.items() if value is not None}
+    if "method" in given:
+        given["method"] = str(given["method"]).lower().replace("-", "")
+        if given["method"] not in METHODS:
+            raise ModelError(f"{place}.method is '{options['method']}'. Choose from: {', '.join(METHODS)}.")
+    starts = given.get("starts", 1)
+    if isinstance(starts, bool) or not isinstance(starts, int | np.integer) or not 1 <= starts <= MAX_STARTS:
+        raise ModelError(f"{place}.starts is {starts!r:.40}. Give a whole number from 1 to {MAX_STARTS}, or none.")
+    if "covariance" in given:
+        kind = str(given["covariance"]).lower()
+        wording = f"{place}.covariance, unless it is {', '.join(COVARIANCES)},"
+        given["covariance"] = kind if kind in COVARIANCES else flag(given["covariance"], wording, ModelError)
+    return given
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `base` with `changes`: a mapping updates a mapping, None drops an entry, anything else replaces it."""
+    result = dict(base)
+    for key, change in changes.items():
+        old = result.get(key)
+        if change is None:
+            result.pop(key, None)
+        elif key not in NAMED_SECTIONS or not isinstance(change, Mapping) or not isinstance(old, Mapping):
+            result[key] = change
+        else:
+            entries = {**old, **{name: _merge_entry(key, old.get(name), new) for name, new in change.items()}}
+            result[key] = {name: entry for name, entry in entries.items() if entry is not None}
+            dropped = {name for name, new in change.items() if new is None and key in ("eta", "epsilon")}
+            for name, entry in result[key].items() if dropped else ():
+                if isinstance(entry, Mapping) and isinstance(entry.get("corr"), Mapping):
+                    result[key][name] = {**entry, "corr": {k: r for k, r in entry["corr"].items() if k not in dropped}}
+    return result
+
+
+def _merge_entry(section: str, old: Any, new: Any) -> Any:
+    if section == "theta" and new is not None and not isinstance(new, Mapping):
+        new = {"value": new}
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)) or "same_as" in new or "same_as" in old:
+        return new
+    resized = any(key in new for key in SPREADS)
+    merged = {**{key: value for key, value in old.items() if not (resized and key in SPREADS)}, **new}
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def _clean(spec: Mapping[str, Any]) -> dict[str, Any]:
+    given = mapping(spec, "The model", ModelError, (*NAMED_SECTIONS, "observe"))
+    if given.get("observe") is None:
+        raise ModelError("The model has no 'observe'. Add one, such as 'observe: central / V * (1 + eps)'.")
+    full: dict[str, Any] = {}
+    for section in NAMED_SECTIONS:
+        entries = mapping({} if given.get(section) is None else given[section], section, ModelError)
+        full[section] = {str(name): entry for name, entry in entries.items()}
+    full["theta"] = {name: clean_theta(entry, f"theta.{name}") for name, entry in full["theta"].items()}
+    for section in ("eta", "epsilon"):
+        full[section] = {n: clean_random(e, f"{section}.{n}", section == "eta") for n, e in full[section].items()}
+    full["estimation"] = clean_options(full["estimation"], "estimation")
+    observe = given["observe"]
+    full["observe"] = {str(key): entry for key, entry in observe.items()} if isinstance(observe, Mapping) else observe
+    return full

@@ -1,0 +1,164 @@
+"""A model's equations as expression graphs: everything about it but its values.
+
+Variables are labelled ("theta" | "eta" | "epsilon" | "mixture" | "state" | "column", name), and ("time", "TIME").
+"""
+
+import itertools
+import keyword
+import math
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from simest.documents import flag, mapping, number
+from simest.errors import ModelError, suggest
+from simest.model import graph
+from simest.model.endpoints import read_endpoints
+from simest.model.formula import Formula
+from simest.model.graph import ONE, ZERO, Expr, choose, equal, select, variable, variables
+from simest.model.parameters import Covariance
+
+TIME = variable("time", "TIME")
+DOSING = ("lag", "bioavailability", "duration", "rate", "transit", "transit_time")
+LIMITS = {"theta": 200, "eta": 40, "epsilon": 20, "mixture": 8, "define": 2000, "ode": 40}
+MAX_CLASSES = 256
+
+
+@dataclass(frozen=True)
+class Mixture:
+    values: tuple[float, ...]
+    probabilities: tuple[Expr, ...]
+    observed: str | None  # the column that holds the value where it is known
+    weight: Expr  # a subject's prior weight for the value that the variable has
+
+
+class Structure:
+    """The checked equations. Models that differ only in their values share one."""
+
+    def __init__(self, key: str, spec: Mapping[str, Any], omega: Covariance, sigma: Covariance) -> None:
+        self.key, self.omega, self.sigma = key, omega, sigma
+        self.thetas = tuple(spec["theta"])
+        self.theta_fixed = tuple("fixed" in entry for entry in spec["theta"].values())
+        self.sources = {name: entry.get("same_as", name) for name, entry in spec["eta"].items()}
+        self.occasions = {name: entry["per"] for name, entry in spec["eta"].items() if "per" in entry}
+        self.states = tuple(spec["ode"])
+        self.column_places = {column: f"eta.{name}.per" for name, column in self.occasions.items()}
+        self.meanings = self._declare(spec)
+        self.defined = self._define(spec["define"])
+
+        self.slopes = [self._bind(text, f"ode.{name}", without=("epsilon",)) for name, text in spec["ode"].items()]
+        self.initial = [
+            self._bind(spec["initial"].get(name, 0), f"initial.{name}", without=("epsilon", "state"))
+            for name in self.states
+        ]
+        for section in ("initial", "dosing"):
+            for name in spec[section]:
+                if name not in self.states:
+                    raise ModelError(f"{section}.{name} is not a state under ode. {suggest(name, self.states)}")
+        self.dosing = [self._dosing(spec["dosing"].get(name, {}), f"dosing.{name}") for name in self.states]
+        self.mixtures = {name: self._mixture(name, entry) for name, entry in spec["mixture"].items()}
+        if math.prod(len(mixture.values) for mixture in self.mixtures.values()) > MAX_CLASSES:
+            raise ModelError(f"mixture multiplies into more than {MAX_CLASSES} classes. Use fewer variables or values.")
+        self.classes = tuple(itertools.product(*(mixture.values for mixture in self.mixtures.values())))
+        self.weight = math.prod((mixture.weight for mixture in self.mixtures.values()), start=ONE)
+        self.endpoints = read_endpoints(spec["observe"], self._bind, {self.meanings[name] for name in sigma.names})
+        if None not in self.endpoints:
+            self.column_places.setdefault("DVID", "observe")
+
+    @cached_property
+    def expressions(self) -> list[Expr]:
+        """Everything that a simulation or fit computes."""
+        return [
+            *self.slopes,
+            *self.initial,
+            *(expression for options in self.dosing for expression in options.values()),
+            *(expression for endpoint in self.endpoints.values() for expression in endpoint.expressions),
+            self.weight,
+        ]
+
+    @cached_property
+    def may_be_missing(self) -> set[str]:
+        """The columns whose missing values the model deals with itself."""
+        tests = [n.args[0] for n in graph.ordered(self.expressions) if n.op == "equal" and n.args[0] is n.args[1]]
+        return {used.label[1] for used in variables(tests) if used.label[0] == "column"}
+
+    def _declare(self, spec: Mapping[str, Any]) -> dict[str, Expr]:
+        meanings, places = {"TIME": TIME}, {}
+        for section, limit in LIMITS.items():
+            if len(spec[section]) > limit:
+                raise ModelError(f"{section} has {len(spec[section])} entries. The limit is {limit}.")
+            for name in spec[section]:
+                if not name.isidentifier() or keyword.iskeyword(name) or unicodedata.normalize("NFKC", name) != name:
+                    raise ModelError(f"{section}.{name} is no usable name. Use letters, digits and _, and no keyword.")
+                if name in ("TIME", "DV"):
+                    raise ModelError(f"{section}.{name} hides the data's {name}. Choose another name.")
+                if (first := places.setdefault(name.lower(), f"{section}.{name}")) != f"{section}.{name}":
+                    raise ModelError(f"{section}.{name} has the name of {first}, letter case aside. Rename one.")
+                if section != "define":
+                    meanings[name] = variable("state" if section == "ode" else section, name)
+        for shape in (self.omega, self.sigma):
+            for name in shape.parameters[len(shape.names) :]:
+                if name.lower() in places:
+                    raise ModelError(f"{places[name.lower()]} has the name of the covariance {name}. Rename it.")
+                places[name.lower()] = name
+        return meanings
+
+    def _define(self, section: Mapping[str, Any]) -> dict[str, Expr]:
+        formulas = {name: Formula(text, f"define.{name}") for name, text in section.items()}
+        needs = {name: [used for used in formula.names if used in formulas] for name, formula in formulas.items()}
+        try:
+            for name in TopologicalSorter(needs).static_order():
+                self.meanings[name] = self._resolve(formulas[name])
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            raise ModelError(f"define.{cycle[0]} is in a cycle: {' uses '.join(cycle)}. Break the cycle.") from None
+        return {name: self.meanings[name] for name in formulas}
+
+    def _resolve(self, formula: Formula) -> Expr:
+        for name in formula.names:
+            if name not in self.meanings and name != "DV":
+                self.column_places.setdefault(name, formula.place)
+        return formula.bind(lambda name: self.meanings.get(name) or variable("column", name))
+
+    def _bind(self, text: object, place: str, without: tuple[str, ...] = ()) -> Expr:
+        expression = self._resolve(Formula(text, place))
+        for used in variables([expression]):
+            kind, name = used.label
+            if kind in without:
+                raise ModelError(f"{place} depends on the {kind} '{name}', which has no value there. Take it out.")
+        return expression
+
+    def _dosing(self, entry: Any, place: str) -> dict[str, Expr]:
+        given = mapping(entry, place, ModelError, DOSING)
+        if ("transit" in given) != ("transit_time" in given):
+            raise ModelError(f"{place} needs both transit (the count) and transit_time (the mean time). Add the other.")
+        return {key: self._bind(text, f"{place}.{key}", without=("epsilon", "state")) for key, text in given.items()}
+
+    def _mixture(self, name: str, entry: Any) -> Mixture:
+        place = f"mixture.{name}"
+        given = mapping(entry, place, ModelError, ("probabilities", "values", "observed", "joint"))
+        texts = given.get("probabilities")
+        if not isinstance(texts, list) or len(texts) < 2:
+            raise ModelError(f"{place}.probabilities must list two or more. Write, say, [P, 1 - P].")
+        probabilities = [
+            self._bind(text, f"{place}.probabilities", ("epsilon", "state", "eta", "time")) for text in texts
+        ]
+        if self.meanings[name] in variables(probabilities):
+            raise ModelError(f"{place}.probabilities depend on {name} itself. Take it out.")
+        listed = given.get("values", list(range(len(texts))))
+        values = (
+            tuple(number(value, f"{place}.values", ModelError) for value in listed) if isinstance(listed, list) else ()
+        )
+        if not len(values) == len(set(values)) == len(texts):
+            raise ModelError(f"{place}.values must differ and match the probabilities. Give {len(texts)} numbers.")
+        weight = choose(self.meanings[name], dict(zip(values, probabilities, strict=True)))
+        observed = None if given.get("observed") is None else str(given["observed"])
+        if observed is not None:
+            self.column_places.setdefault(observed, f"{place}.observed")
+            known = variable("column", observed)
+            stated = weight if flag(given.get("joint", False), f"{place}.joint", ModelError) else ONE
+            weight = select(graph.missing(known), weight, select(equal(known, self.meanings[name]), stated, ZERO))
+        return Mixture(values, tuple(probabilities), observed, weight)
