@@ -1,0 +1,8 @@
+"""Event tables: reading them as people save them, checking them and writing them."""
+
+from simest.data.dataset import Dataset
+from simest.data.events import EVENT_COLUMNS, check_events, complete_events
+from simest.data.reader import read_data
+from simest.data.writer import write_data
+
+__all__ = ["EVENT_COLUMNS", "Dataset", "check_events", "complete_events", "read_data", "write_data"]

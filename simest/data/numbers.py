@@ -1,0 +1,91 @@
+"""Cells read as numbers: correctly rounded, with either decimal mark, and never by a guess."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from simest.arrays import Bools, Floats
+from simest.data.table import Cells, Table, is_empty, matches
+
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_DECIMAL = r"^[-+]?\d*[{0}]\d+([eE][-+]?\d+)?$"
+_GROUPED = r"^[-+]?[1-9]\d?\d?[{0}]\d\d\d$"
+_SPELLINGS = {"\u2212": "-", r"([\d.])[dD]([-+]?\d)": r"\1e\2", "(?i)^true$": "1", "(?i)^false$": "0"}
+
+
+def parse_numbers(cells: Cells) -> Floats:
+    """Return the cells' values, with NaN for whatever is not a number with a decimal point."""
+    if isinstance(cells, np.ndarray):
+        return np.ascontiguousarray(cells, np.float64)
+    try:
+        values = pc.cast(cells, pa.float64())
+    except pa.ArrowInvalid:
+        if not matches(cells, _NUMBER).all(where=~is_empty(cells)):
+            for pattern, plain in _SPELLINGS.items():
+                cells = pc.replace_substring_regex(cells, pattern, plain)
+        values = pc.cast(pc.if_else(matches(cells, _NUMBER), cells, None), pa.float64())
+    return np.array(values, np.float64)
+
+
+@dataclass
+class NumberReader:
+    """Reads a table's columns. Whether 1,234 is about one or over a thousand depends on the rest of the table."""
+
+    table: Table
+
+    def read(self, index: int, needed: Bools | None = None) -> tuple[Floats, str]:
+        """Return a column's values, and the error for its first needed cell that is not a number, if any."""
+        cells, name = self.table.cells[index], self.table.names[index]
+        doubtful = np.zeros(len(cells), bool)
+        if index in self._with_commas:
+            if self._has_point or not (self._has_comma or self.table.separator == ";"):
+                doubtful |= matches(cells, _GROUPED.format(","))
+            values = parse_numbers(pc.replace_substring(cells, ",", "."))
+        else:
+            values = parse_numbers(cells)
+        if self._with_commas and not isinstance(cells, np.ndarray) and (self._has_comma or not self._has_point):
+            doubtful |= matches(cells, _GROUPED.format("."))
+        unread = doubtful | (~np.isfinite(values) & ~is_empty(cells))
+        if not unread.any():
+            return values, ""
+        values, faulty = np.where(unread, np.nan, values), unread if needed is None else unread & needed
+        if not faulty.any():
+            return values, ""
+        row = int(faulty.argmax())
+        if doubtful[row]:
+            cause = "where the mark may be a decimal mark or may group thousands. Use decimal points and no grouping"
+        elif name == "DV":
+            cause = "which is not a number. Write '.' to skip the row or, for a censored value, the limit and a flag"
+        else:
+            cause = "which is not a finite number. Write a plain number, with no unit or thousands mark, or '.'"
+        return values, f"{self.table.place(row)}: {name} is {str(cells[row])!r:.60}, {cause}."
+
+    @cached_property
+    def _text(self) -> dict[int, pa.Array]:
+        return {index: cells for index, cells in enumerate(self.table.cells) if not isinstance(cells, np.ndarray)}
+
+    @cached_property
+    def _with_commas(self) -> set[int]:
+        return {
+            index
+            for index, cells in self._text.items()
+            if pc.any(pc.match_substring(cells, ",")).as_py() and matches(cells, _DECIMAL.format(",")).any()
+        }
+
+    @cached_property
+    def _has_comma(self) -> bool:
+        return self._proves(",")
+
+    @cached_property
+    def _has_point(self) -> bool:
+        return self._proves(".")
+
+    def _proves(self, mark: str) -> bool:
+        """Return whether some cell can only be read with this decimal mark."""
+        return any(
+            (matches(cells, _DECIMAL.format(mark)) & ~matches(cells, _GROUPED.format(mark))).any()
+            for cells in self._text.values()
+        )
