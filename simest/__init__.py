@@ -20,6 +20,7 @@ _HOMES = {
     "fit": "estimation",
     "load_model": "model",
     "read_data": "data",
+    "run": "runner",
 }
 __all__ = list(_HOMES)
 

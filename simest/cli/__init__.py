@@ -1,0 +1,45 @@
+"""The `simest` command. Each subcommand is a module of this package with a `main(arguments)`."""
+
+import sys
+from importlib import import_module
+
+from simest import __version__
+from simest.errors import SimestError, suggest
+
+COMMANDS = {
+    "run": "simulate and fit a study, or finish one, and write its report",
+    "report": "summarise stored results as tables and a page",
+    "status": "show the progress and failures of a study, also during its run",
+    "replay": "rebuild one replicate, write its dataset and fit it again",
+    "fit": "fit a model to a dataset",
+}
+INTERRUPTED = 130
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a subcommand, and return the exit status."""
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        if name in ("-h", "--help", "help"):
+            print(_usage())
+        elif name == "--version":
+            print(f"simest {__version__}")
+        elif name in COMMANDS:
+            return import_module(f"simest.cli.{name}").main(rest) or 0
+        else:
+            raise SimestError(f"'{name}' is not a command. {suggest(name, COMMANDS)}")
+    except SimestError as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. What was stored is kept, and the same command resumes.", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def _usage() -> str:
+    commands = "".join(f"  {name:<11}{purpose}\n" for name, purpose in COMMANDS.items())
+    return (
+        "usage: simest COMMAND [arguments]\n\nSimulation-estimation studies for population pharmacokinetic models.\n\n"
+        f"commands:\n{commands}\n`simest COMMAND --help` lists a command's arguments."
+    )

@@ -1,0 +1,83 @@
+"""From a command line to a study's keys and the options of its run, through Hydra."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from simest.cli.overrides import apply
+from simest.documents import CONF, read_yaml
+from simest.errors import StudyError, suggest
+from simest.runner import RunOptions
+
+STUDIES = CONF / "study"
+OPTIONS = tuple(option.name for option in fields(RunOptions))
+
+
+class Composed(NamedTuple):
+    """A study's keys, the folder that its paths start from, and the options of its run."""
+
+    keys: dict[str, Any]
+    folder: Path
+    options: dict[str, Any]
+
+
+def packaged_studies() -> list[str]:
+    return sorted(file.relative_to(STUDIES).with_suffix("").as_posix() for file in STUDIES.rglob("*.yaml"))
+
+
+def compose(file: str | None, overrides: Sequence[Override]) -> Composed:
+    """Compose conf/config.yaml, a study file or packaged study, and the overrides."""
+    root = read_yaml(CONF / "config.yaml", StudyError)
+    chosen = [str(each.value()) for each in overrides if each.key_or_group == "study"]
+    if file and chosen:
+        raise StudyError(f"Both {file} and study={chosen[-1]} name a study. Give one of them.")
+    path = _locate(file or (chosen or [root.pop("defaults")[-1]["study"]])[-1])
+    for_hydra = [each for each in overrides if each.package or each.key_or_group.startswith(("hydra.", "hydra/"))]
+    try:
+        document = read_yaml(path, StudyError)
+        if for_hydra or "defaults" in document:
+            document = _with_groups(document, path.parent, for_hydra)
+        else:  # what Hydra would make of it, without the wait for its plugins
+            document = {key: value for key, value in root.items() if key != "defaults"} | document
+        stage = document.pop("report") if isinstance(document.get("report"), bool) else True
+        for override in overrides:
+            if override.key_or_group == "report" and isinstance(override.value(), bool):
+                stage = override.value()  # switches the stage, and leaves the study's own `report` as it is
+            elif override.key_or_group != "study" and override not in for_hydra:
+                apply(document, override)
+        if "${" in repr(document):
+            document = OmegaConf.to_container(OmegaConf.create(document), resolve=True)  # type: ignore[assignment]
+    except (HydraException, OmegaConfBaseException) as error:
+        raise StudyError(f"{path} cannot be composed: {str(error).splitlines()[0]}. Correct that entry.") from None
+    options = {key: document.pop(key) for key in OPTIONS if key in document and key != "report"}
+    if options.get("out") is None:
+        options["out"] = f"results/{path.stem}"
+    return Composed(document, path.parent, options | {"report": stage})
+
+
+def _locate(name: str) -> Path:
+    if Path(name).is_file() or Path(name).suffix in (".yaml", ".yml"):
+        return Path(name).resolve()
+    if name not in packaged_studies():
+        raise StudyError(f"'{name}' is neither a file nor a packaged study. {suggest(name, packaged_studies())}")
+    return STUDIES / f"{name}.yaml"
+
+
+def _with_groups(document: dict[str, Any], folder: Path, overrides: Sequence[Override]) -> dict[str, Any]:
+    """Compose a study that has a defaults list, from the groups under conf/ and beside the study's file."""
+    import hydra
+    from hydra.core.config_store import ConfigStore
+
+    if isinstance(document.get("defaults"), list) and "_self_" not in document["defaults"]:
+        document["defaults"].append("_self_")
+    ConfigStore.instance().store(name="_chosen", group="study", package="_global_", node=document)
+    texts = ["study=_chosen", f"hydra.searchpath=['file://{folder.as_posix()}']"]
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        config = hydra.compose("config", texts + [str(override.input_line) for override in overrides])
+    return OmegaConf.to_container(config)  # type: ignore[return-value]

@@ -1,0 +1,28 @@
+"""`simest report`: summarise a store."""
+
+import argparse
+from typing import Any
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="simest report", description="Write DIR/report from the stored rows alone.")
+    parser.add_argument("location", metavar="DIR", help="the folder or s3:// address of a run")
+    parser.add_argument("settings", metavar="KEY=VALUE", nargs="*", help="overrides of the study's `report` key")
+    given = parser.parse_args(arguments)
+
+    from simest.store import open_store
+
+    store = open_store(given.location)
+    settings: dict[str, Any] = {}
+    if given.settings:
+        from simest.cli.overrides import apply, parse
+
+        for text in given.settings:
+            apply(settings, parse(text))
+
+    from simest.report import write_report
+
+    page = write_report(store.location, **settings)
+    if not (progress := store.progress()).complete:
+        print(f"The results are partial: {progress.stored:,} of {progress.expected:,} fits are stored.")
+    print(f"Report: {page}")

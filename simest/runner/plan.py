@@ -1,0 +1,150 @@
+"""What a run must add to a store, and whether it may.
+
+A study's datasets are numbered scenario by scenario; such a number is a position. Part n holds the fits of positions
+n * PART_SIZE and on, less those that the parts of other plans hold.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from simest.errors import StoreError
+from simest.store import Store
+from simest.store.folder import Folder
+from simest.store.keys import StoredKeys
+from simest.store.layout import Part
+from simest.store.manifest import Manifest, describe, read_manifest, schemas_of, versions, write_manifest
+from simest.store.upkeep import rewrite_narrow_parts, sweep, widened
+from simest.store.writer import Span, Writer
+from simest.study import Study, conflicts
+
+PART_SIZE = 2048
+MAX_COUNTED_SCENARIOS = 500_000  # in a larger study, the count of reusable fits assumes that no level was removed
+
+
+class Plan:
+    """A study set against what a folder holds. Making one writes nothing, and refuses a study that does not fit."""
+
+    def __init__(self, study: Study, folder: Folder) -> None:
+        self.study, self.folder = study, folder
+        self.positions = study.scenario_count * study.replicates
+        found = read_manifest(folder)
+        if found is None and any(folder.files(table) for table in study.schemas):
+            raise StoreError(f"{folder} has tables but no manifest, so they are not simest's. Choose another out=.")
+        if found and "parts" in found:
+            raise StoreError(f"{folder} holds a study in parts, and this one has none. Choose another out=.")
+        self.interrupted = bool(found and not found["complete"])
+        store = Store(folder, found) if found else None
+        self.committed = set(store.committed if store else ())
+        self._old: Manifest = found if found and self.committed else {}  # without rows, nothing can become wrong
+        if differences := conflicts(self._old.get("identity", {}), study.identity):
+            raise StoreError(
+                f"{folder} holds rows of a different study:\n"
+                + "".join(f"  {line}\n" for line in differences)
+                + "Undo the change to resume, or choose another out=."
+            )
+        self.schemas = schemas_of(self._old) or dict(study.schemas)
+        if set(self.schemas) != set(study.schemas):
+            raise StoreError(
+                f"{folder} has the tables {', '.join(self.schemas)}; this study has others. Use another out=."
+            )
+        self.schemas = {table: widened(schema, study.schemas[table]) for table, schema in self.schemas.items()}
+        self.name = self._name()
+        self.grown = grown = any(part.plan != self.name for part in self.committed)
+        self.keys = StoredKeys(store if grown else None)
+        self.stored = store.progress().stored if store else 0
+        self.counted = not grown or study.scenario_count <= MAX_COUNTED_SCENARIOS
+        self.reused = self._count_by_keys() if grown else self._count_by_names()
+        self.missing = study.fit_count - self.reused
+
+    def span(self, number: int) -> Span:
+        """Return the positions of a part."""
+        return number * PART_SIZE, min((number + 1) * PART_SIZE, self.positions)
+
+    def open_parts(self) -> Iterator[tuple[int, tuple[str, ...]]]:
+        """Yield the number of each part that is not committed, with the fits that it lacks."""
+        for number in range(-(-self.positions // PART_SIZE) if self.missing or not self.counted else 0):
+            if fits := tuple(fit for fit in self.study.fit_names if Part(fit, self.name, number) not in self.committed):
+                yield number, fits
+
+    def begin(self, token: str) -> Writer:
+        """Make the store ready for this plan's rows. The caller holds the lease with this token."""
+        tables = describe(self.schemas)
+        staging = _digest(self.name, self.study.identity, self.study.fit_names, tables)
+        sweep(self.folder, self.schemas, keep_staging=staging)
+        uniform = not self._old or (self._old["uniform"] and self._old["tables"] == tables)
+        self._write_manifest(
+            self.stored + self.missing, uniform, complete=uniform and self.counted and not self.missing
+        )
+        if not uniform:
+            rewrite_narrow_parts(self.folder, self.schemas)
+            self._write_manifest(self.stored + self.missing, uniform=True, complete=False)
+        return Writer(self.folder, self.schemas, token, self.name, staging)
+
+    def finish(self) -> int:
+        """Mark the store as complete, and return the number of fits that it has gained."""
+        sweep(self.folder, self.schemas)
+        expected = self.stored + self.missing
+        manifest = {"tables": describe(self.schemas), "expected": 0, "complete": False}
+        stored = Store(self.folder, manifest).progress().stored
+        if self.counted and stored != expected:
+            raise StoreError(
+                f"{self.folder} holds {stored:,} fits instead of {expected:,}: something else has changed its files. "
+                "Repeat the command to add what is missing."
+            )
+        self._write_manifest(stored, uniform=True, complete=True)
+        return stored - self.stored
+
+    def _write_manifest(self, expected: int, uniform: bool, complete: bool) -> None:
+        old, spec, now = self._old, self.study.spec, versions()
+        earlier = [
+            other
+            for other in ([old["study"], *old["earlier_studies"]] if old else [])
+            if any(other.get(key) != spec.get(key) for key in ("factors", "fits"))
+        ]
+        manifest = {
+            "versions": now,
+            "complete": complete,
+            "expected": expected,
+            "uniform": uniform,
+            "tables": describe(self.schemas),
+            "study": spec,
+            "fits": old.get("fits", {}) | spec["fits"],
+            "identity": old.get("identity", {}) | self.study.identity,
+            "earlier_studies": earlier,
+            "earlier_versions": [v for v in ([old["versions"], *old["earlier_versions"]] if old else []) if v != now],
+        }
+        write_manifest(self.folder, manifest)
+
+    def _name(self) -> str:
+        """Return a name for all that decides a part's keys: the order of the datasets, and other plans' parts."""
+        study = self.study
+        grid = {key: value for key, value in study.spec.items() if key not in ("fits", "columns", "report", "title")}
+        stem = "p" + _digest(grid, study.scenario_ids(0, min(study.scenario_count, 64)), PART_SIZE)
+
+        def beside_others(name: str | None) -> str:
+            return stem + _digest(sorted(part for part in self.committed if part.plan != name))[:8]
+
+        plans = {part.plan for part in self.committed if part.plan.startswith(stem)}
+        return next((name for name in plans if name == beside_others(name)), beside_others(None))
+
+    def _count_by_names(self) -> int:
+        return sum(len(range(*self.span(part.number))) for part in self.committed if part.fit in self.study.fit_names)
+
+    def _count_by_keys(self) -> int:
+        study = self.study
+        scenarios = study.scenario_ids(0, study.scenario_count) if self.counted else None
+        return sum(min(self.keys.count(fit, scenarios, study.replicates), self.positions) for fit in study.fit_names)
+
+
+def check_parent(study: Study, folder: Folder) -> Manifest:
+    """Return the manifest for a study in parts, if the folder can take it."""
+    found = read_manifest(folder)
+    if found and "parts" not in found:
+        raise StoreError(f"{folder} holds a study without parts, and this one has parts. Choose another out=.")
+    return {"versions": versions(), "parts": list(study.parts), "study": study.spec}
+
+
+def _digest(*content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]

@@ -1,0 +1,163 @@
+"""A run from start to end, and the choice between this process and Ray."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import simest
+from simest.errors import StudyError
+from simest.runner.forecast import forecast
+from simest.runner.options import RunOptions
+from simest.runner.plan import Plan, check_parent
+from simest.runner.progress import Bar
+from simest.runner.schedule import Schedule
+from simest.runner.worker import Job, Worker
+from simest.store.folder import Folder
+from simest.store.lease import Lease
+from simest.store.manifest import write_manifest
+from simest.study import Study
+
+if TYPE_CHECKING:
+    from simest.runner.pool import Pool
+
+RAY_FITS = 5_000  # so many fits go to Ray without a trial
+RAY_SECONDS = 6.0  # about what Ray takes to start; less work than this is done here
+TRIAL_SECONDS = 0.5
+MAX_WORKERS_PER_CPU = 8
+
+
+def run(
+    study: Study | Mapping[str, Any] | str | os.PathLike[str],
+    out: str | os.PathLike[str] = "results",
+    *,
+    workers: int | None = None,
+    address: str | None = None,
+    timeout: float = RunOptions.timeout,
+    report: bool = True,
+    dry_run: bool = False,
+) -> Any:
+    """Add to `out` the fits of a study that it lacks, write the report, and return `simest.open_results(out)`.
+
+    `study` is a Study, its keys, a study file or a packaged name. `out` is a folder or an s3:// address. `workers=0`
+    runs in this process; by default a small study does too, and any other uses every CPU through Ray. `address` names
+    a Ray cluster. A fit that takes over `timeout` seconds on Ray is recorded as failed. `dry_run` only prints what the
+    run would take, and returns None.
+    """
+    options = RunOptions(out, workers, address, timeout, report, dry_run)
+    if not isinstance(study, Study):
+        study = Study.from_mapping(study) if isinstance(study, Mapping) else Study.from_file(study)
+    run_all([(study, options)])
+    return None if dry_run else simest.open_results(out)
+
+
+def run_all(runs: Sequence[tuple[Study, RunOptions]]) -> None:
+    """Run studies one after another, on one Ray. All are checked against their outputs before the first starts."""
+    from simest.analysis import check_report
+
+    if len({options.address for _, options in runs}) > 1:
+        raise StudyError("A sweep runs on one Ray, so address cannot vary. Run one command for each cluster.")
+    missing = 0
+    for study, options in runs:
+        check_report(study)
+        plans = [Plan(part, folder) for _, part, folder in _stores(study, Folder(options.out)) if not part.parts]
+        missing += sum(plan.missing for plan in plans)
+        for note in study.notes:
+            _say(f"Note: {note}")
+        if options.dry_run:
+            print(forecast(plans, options.workers))
+    with ExitStack() as stack:
+        crew = _Crew(stack, missing)
+        for study, options in runs:
+            if not options.dry_run:
+                _fill(study, options, crew)
+    for _, options in runs:
+        if options.report and not options.dry_run:
+            from simest.report import write_report
+
+            print(f"Report: {write_report(Folder(options.out).location)}")
+
+
+def _stores(study: Study, folder: Folder, label: str = "") -> Iterator[tuple[str, Study, Folder]]:
+    """Yield a study and its parts with their folders, each after its own parts."""
+    if study.parts:
+        check_parent(study, folder)
+    for name, part in study.parts.items():
+        yield from _stores(part, folder / name, f"{label}/{name}".lstrip("/"))
+    yield label, study, folder
+
+
+def _fill(study: Study, options: RunOptions, crew: "_Crew") -> None:
+    top = Folder(options.out)
+    with ExitStack() as leases:
+        stores = [(*store, leases.enter_context(Lease(store[2]))) for store in _stores(study, top)]
+        # Planned anew under the lease: another run may have written since the first check.
+        plans = [(label, Plan(part, folder), lease) for label, part, folder, lease in stores if not part.parts]
+        begun = [(label, plan, lease, plan.begin(lease.token)) for label, plan, lease in plans]
+        for _, part, folder, _ in stores:
+            if part.parts:
+                write_manifest(folder, check_parent(part, folder))
+        added = failed = 0
+        for label, plan, lease, writer in begun:
+            schedule = Schedule(plan, writer.staged())
+            if not schedule.finished:
+                with Bar(label, plan.study.fit_count, schedule, lease) as bar:
+                    crew.work(Job(plan.study, writer, plan.keys), schedule, options, plan.interrupted, bar.show)
+            added += plan.finish()
+            failed += schedule.failed
+    _say(f"{top}: {added:,} fits added, of which {failed:,} failed; {study.fit_count - added:,} were there already.")
+
+
+class _Crew:
+    """This process, or a Ray that is started when first needed and then kept."""
+
+    def __init__(self, stack: ExitStack, fits: int) -> None:
+        self._stack, self._fits_left = stack, fits
+        self._pool: Pool | None = None
+
+    def work(
+        self, job: Job, schedule: Schedule, options: RunOptions, interrupted: bool, show: Callable[[int], None]
+    ) -> None:
+        # What ended the last run may have been a replicate, which only Ray can isolate.
+        needs_ray = options.workers or interrupted or self._pool or self._fits_left >= RAY_FITS or _attached(options)
+        self._fits_left -= schedule.fits_left
+        if options.workers == 0 or not needs_ray:
+            self._work_here(job, schedule, show, may_leave=options.workers is None)
+        if not schedule.finished:
+            self._pool = self._pool or self._start(options)
+            self._pool.drive(job, schedule, options.workers, options.timeout, show)
+
+    def _work_here(self, job: Job, schedule: Schedule, show: Callable[[int], None], may_leave: bool) -> None:
+        worker, spent, fitted = Worker(job), 0.0, 0
+        show(1)
+        while batch := schedule.take(workers=1):
+            outcome = worker.run(batch, TRIAL_SECONDS) if may_leave else worker.run(batch)
+            schedule.record(batch, outcome)
+            show(1)
+            spent, fitted = spent + outcome.seconds, fitted + outcome.fitted
+            left = schedule.fits_left + max(self._fits_left, 0)
+            if may_leave and spent > TRIAL_SECONDS and spent * left > RAY_SECONDS * fitted > 0:
+                return
+
+    def _start(self, options: RunOptions) -> "Pool":
+        from simest.runner.cluster import connect
+        from simest.runner.pool import Pool
+
+        cpus = os.cpu_count() or 1
+        if not _attached(options) and (options.workers or 0) > MAX_WORKERS_PER_CPU * cpus:
+            raise StudyError(f"workers is {options.workers}, on a machine with {cpus} CPUs. Ask for fewer.")
+        pool = Pool(own=self._stack.enter_context(connect(options.address)))
+        self._stack.callback(pool.close)
+        return pool
+
+
+def _attached(options: RunOptions) -> bool:
+    ray = sys.modules.get("ray")
+    return (options.address or os.environ.get("RAY_ADDRESS") or "local") != "local" or bool(
+        ray and ray.is_initialized()
+    )
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)

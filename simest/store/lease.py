@@ -1,0 +1,142 @@
+"""One run at a time on a store, without the file locks that S3 and many shared disks lack.
+
+A run writes a claim and then lists the claims: of two runs, at least one sees the other and gives way. The claim of a
+dead run is deleted by the next. Workers look for their run's claim before each write, so a run that was wrongly taken
+for dead stops instead of writing on.
+"""
+
+import json
+import os
+import random
+import secrets
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+from simest.errors import StoreError
+from simest.store.folder import Folder
+
+CLAIMS = "_runs"
+BEAT_SECONDS = 2.0
+SILENT_SECONDS = 30.0  # a run on another machine is dead if its heartbeat stands still for so long
+CLOCK_SLACK_SECONDS = 300.0
+
+
+class Lease:
+    """The right to write to a store, held for a `with` block. `news` is published with each heartbeat."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.token = folder, secrets.token_hex(8)
+        self.news: dict[str, int] = {}
+        self._released = threading.Event()
+        self._heart = threading.Thread(target=self._keep_beating, daemon=True)
+
+    def __enter__(self) -> "Lease":
+        try:
+            # Two runs that start together may both give way, so each tries again after a pause of its own.
+            for _ in range(3):
+                rival = self._claim()
+                if rival is None:
+                    self._heart.start()
+                    return self
+                _withdraw(self.folder, self.token)
+                time.sleep(random.SystemRandom().uniform(0.05, 0.4))
+        except BaseException:
+            with suppress(StoreError):
+                _withdraw(self.folder, self.token)
+            raise
+        assert rival
+        raise StoreError(
+            f"Another run (process {rival['pid']} on {rival['host']}) is writing to {self.folder}. "
+            "Wait until it ends, or choose another out=."
+        )
+
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        self._heart.join()
+        with suppress(StoreError):  # a claim that is left behind expires
+            _withdraw(self.folder, self.token)
+
+    def _claim(self) -> dict[str, Any] | None:
+        """Write this run's claim, and return a living rival's if there is one."""
+        owner = {"host": socket.gethostname(), "pid": os.getpid(), "born": psutil.Process().create_time()}
+        self.folder.write(claim_path(self.token), json.dumps(owner | {"time": time.time()}).encode())
+        for token, claim in _claims(self.folder).items():
+            if token != self.token:
+                if _alive(self.folder, token, claim):
+                    return claim
+                _withdraw(self.folder, token)
+        return None
+
+    def _keep_beating(self) -> None:
+        while not self._released.wait(BEAT_SECONDS):
+            with suppress(StoreError):  # the workers meet the same fault, and report it
+                self.folder.write(_beat_path(self.token), json.dumps(self.news | {"time": time.time()}).encode())
+
+
+def claim_path(token: str) -> str:
+    return f"{CLAIMS}/{token}.claim"
+
+
+def check_claim(folder: Folder, token: str) -> None:
+    """Raise unless the run with this token still holds the store."""
+    if not folder.exists(claim_path(token)):
+        raise StoreError(f"{folder} was taken over by another run, or removed. Check it, then repeat the command.")
+
+
+def active_run(folder: Folder) -> dict[str, Any] | None:
+    """Return the owner and latest news of the run that is writing to a store, without waiting."""
+    for token, claim in _claims(folder).items():
+        latest = claim | _read(folder, _beat_path(token))
+        if _is_running(claim) if _is_here(claim) else time.time() - latest["time"] < SILENT_SECONDS:
+            return latest
+    return None
+
+
+def _beat_path(token: str) -> str:
+    return f"{CLAIMS}/{token}.beat"
+
+
+def _read(folder: Folder, name: str) -> dict[str, Any]:
+    return json.loads(folder.read(name) or "{}")
+
+
+def _claims(folder: Folder) -> dict[str, dict[str, Any]]:
+    tokens = [name.removesuffix(".claim") for name in folder.files(CLAIMS) if name.endswith(".claim")]
+    return {token: claim for token in tokens if (claim := _read(folder, claim_path(token)))}
+
+
+def _withdraw(folder: Folder, token: str) -> None:
+    folder.delete(_beat_path(token))
+    folder.delete(claim_path(token))
+
+
+def _is_here(claim: dict[str, Any]) -> bool:
+    return claim["host"] == socket.gethostname()
+
+
+def _is_running(claim: dict[str, Any]) -> bool:
+    try:
+        process = psutil.Process(claim["pid"])
+        return abs(process.create_time() - claim["born"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def _alive(folder: Folder, token: str, claim: dict[str, Any]) -> bool:
+    if _is_here(claim):
+        return _is_running(claim)
+    beat = _read(folder, _beat_path(token))
+    if time.time() - (claim | beat)["time"] > CLOCK_SLACK_SECONDS:
+        return False
+    # Two machines' clocks may disagree, so a recent heartbeat is judged by whether it moves.
+    deadline = time.monotonic() + SILENT_SECONDS
+    while time.monotonic() < deadline and folder.exists(claim_path(token)):
+        time.sleep(BEAT_SECONDS / 4)
+        if _read(folder, _beat_path(token)) not in (beat, {}):
+            return True
+    return False
