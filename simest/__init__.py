@@ -19,6 +19,7 @@ _HOMES = {
     "evaluate": "estimation",
     "fit": "estimation",
     "load_model": "model",
+    "open_results": "analysis",
     "read_data": "data",
     "run": "runner",
 }

@@ -1,0 +1,63 @@
+"""`simest fit`: fit one model to one dataset."""
+
+import argparse
+import json
+from pathlib import Path
+
+from simest.errors import DataError, SimestError
+
+FAILED = 3  # the exit status when there is no estimate
+
+
+def main(arguments: list[str]) -> int:
+    """Print a fit as a table or as JSON, and write its plots if they are asked for."""
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.draws and not options.plots:
+        parser.error("--draws changes the plots. Add --plots PAGE.html.")
+    if options.plots and (options.plots.suffix.lower() not in (".html", ".htm") or not options.plots.parent.is_dir()):
+        raise SimestError(f"--plots is {options.plots}. Name an .html file in a folder that exists.")
+
+    from simest.nonmem import load_any
+
+    model, data = load_any(options.model, data=options.data, method=options.method, estimates=options.estimates)
+    if data is None:
+        raise DataError(f"{options.model} names no data. Give the data file after the model.")
+
+    from simest.estimation import evaluate, fit
+
+    chosen = {"method": options.method, "starts": options.starts}
+    if options.covariance is not None:
+        chosen["covariance"] = False if options.covariance == "none" else options.covariance
+    result = (evaluate if options.evaluate else fit)(model, data, **chosen)
+    if options.json:
+        print(json.dumps(result.to_dict(), indent=1))
+    else:
+        from simest.analysis.fit_table import fit_table
+
+        print(fit_table(result))
+    if result.status == "failed":
+        return FAILED
+    if options.plots:
+        from simest.report import write_fit_page
+
+        write_fit_page(result, options.plots, draws=options.draws)
+        if not options.json:
+            print(f"\nPlots: {options.plots}")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("simest fit", description="Fit a model to a dataset, and print its estimates.")
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model file, a packaged model's name or a NONMEM control stream")
+    add("data", metavar="DATA", nargs="?", help="an event table; a control stream's own if left out")
+    add("--method", type=str.lower, choices=("fo", "foce", "focei", "laplace"), help="the model's own if left out")
+    add("--starts", type=int, metavar="N", help="how many searches to make; 1 is a single local search")
+    add("--covariance", type=str.lower, choices=("sandwich", "r", "s", "none"), help="how standard errors are made")
+    add("--evaluate", action="store_true", help="keep the model's values and estimate only the etas (MAXEVAL=0)")
+    add("--estimates", metavar="FILE.ext", help="start a control stream from the final estimates of a NONMEM run")
+    add("--json", action="store_true", help="print JSON, under the attribute names of simest.Fit")
+    add("--plots", type=Path, metavar="PAGE.html", help="write a page of goodness-of-fit plots")
+    add("--draws", action="store_true", help="plot etas drawn from each subject's conditional distribution, not modes")
+    return parser

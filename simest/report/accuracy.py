@@ -1,0 +1,120 @@
+"""The standard sections on how well parameters are estimated, and on how the fits ended."""
+
+import pandas as pd
+
+from simest.report import findings, plots
+from simest.report.drawing import COLOURS
+from simest.report.layout import MAX_CSV_ROWS, Layout
+from simest.report.page import Page
+
+_COUNTS = ["attempted", "converged", "used"]
+
+
+def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
+    """Add bias, RMSE and coverage. With `lead`, say at the top of the page what they show."""
+    results, nominal = layout.results, 100 * layout.results.settings.level
+    if not results.estimands:
+        return
+    whole = results.summary() if layout.fits_csv(len(results.estimands)) else None
+    if whole is not None:
+        page.csv("summary", whole)
+        if len(layout.fits) > 1 and len(gain := results.precision_gain()):
+            page.csv("precision_gain", gain)
+    rows = layout.rows(results.summary, whole, brief=True)
+    if layout.by_factor:
+        page.csv("summary_by_factor", rows.drop(columns=layout.heading))
+        page.csv("summary_pooled", results.summary(by=[]))
+    rows = _shown(layout, rows)
+    if rows.empty:
+        return
+    for finding in (findings.precision, findings.bias, findings.coverage) if lead else ():
+        finding(page, layout, rows)
+    text = "Each ± is one Monte Carlo standard error. Variabilities are scored as variances."
+    if layout.by_factor:
+        text += f" There are {layout.scenarios:,} scenarios, so each row pools all those at one level of one factor."
+    if whole is None:
+        text += f" By scenario the table would pass {MAX_CSV_ROWS:,} rows: simest.open_results(DIR).summary() gives it."
+    page.section("Bias, precision and coverage", text)
+    parameters = [name for name in layout.parameters if rows["relative_rmse"][rows["parameter"] == name].notna().any()]
+    if parameters and "forest" in results.settings.figures:
+        _add_forest(page, layout, rows[rows["parameter"].isin(parameters)], parameters)
+    for measure, caption, centre, span in (
+        ("relative_rmse", "Relative RMSE (%)", 0, 100),
+        ("relative_bias", "Relative bias (%)", 0, 30),
+        ("coverage", f"Coverage of the {nominal:g}% interval (%)", nominal, -25),
+    ):
+        if rows[measure].notna().any():
+            page.heat(rows, layout.keys, "parameter", measure, caption, centre, span)
+    absolute = ["truth", "mean", "bias", "bias_mcse", "rmse", "rmse_mcse"]
+    caption = "In the parameters' own units, which also serves where the truth is 0"
+    page.table(rows[[*layout.keys, "parameter", *_COUNTS, *absolute]], caption, folded=True)
+    if parameters and layout.levels and "loop" in results.settings.figures:
+        caption = "Nested-loop plot: every scenario in order, with the factors' levels traced below."
+        if layout.by_factor:
+            caption = "The effect of each factor, its levels in order from left to right, pooled over the others."
+        page.figure(plots.nested_loop(layout, rows, parameters[: plots.MAX_PANELS]), caption)
+    for fit in layout.fits[:2] if "zip" in results.settings.figures else ():
+        covered = set(rows["parameter"][(rows["model"] == fit) & rows["coverage"].notna()])
+        if names := [name for name in layout.parameters if name in covered][: plots.MAX_PANELS]:
+            page.figure(
+                plots.zip_plot(layout, fit, names),
+                f"Zip plot of the fit {fit}, all scenarios: {nominal:g}% intervals around the truth, orange where they "
+                "miss it. With the right coverage, orange begins at the dashed line.",
+            )
+
+
+def add_convergence(page: Page, layout: Layout, lead: bool) -> None:
+    """Add how the fits ended, their shrinkage, and why any failed."""
+    results = layout.results
+    whole = results.convergence() if layout.fits_csv(1) else None
+    rows = layout.rows(results.convergence, whole)
+    if whole is not None:
+        page.csv("convergence", whole)
+    if layout.by_factor:
+        page.csv("convergence_by_factor", rows.drop(columns=layout.heading))
+    if lead:
+        findings.convergence(page, layout, results.convergence(by=[]), rows)
+    rule, together = results.settings.keep_text, ", ".join(results.settings.keep_together)
+    page.section(
+        "Convergence",
+        f"A fit is used when it has an OFV and meets the rule 'keep: {rule}'"
+        + (f", and so do the fits {together} of its dataset" if together else "")
+        + ". Another rule needs no refit. A fit at a boundary counts as converged.",
+    )
+    rates = {"convergence": "converged (%)", "covariance_success": "covariance ok (%)"}
+    rates |= {f"{name}_mcse": f"{label}_mcse" for name, label in rates.items()}
+    table = rows[[*layout.keys, *_COUNTS, "boundary", "singular", "failed", *rates]]
+    page.table(table.rename(columns=rates), "How the fits ended")
+    shrinkage = [
+        rows[[*layout.keys, *_COUNTS]].assign(effect=name[10:], mean=rows[name], mean_mcse=rows[f"{name}_mcse"])
+        for name in results.store.dataset("fits").schema.names
+        if name.startswith("shrinkage_") and rows[name].notna().any()
+    ]
+    if shrinkage:
+        caption = "Mean shrinkage (%): red is over 20%, where plots of individual estimates mislead"
+        page.heat(pd.concat(shrinkage), layout.keys, "effect", "mean", caption, 20, 50)
+    reasons = results.sql(
+        "SELECT model, status, regexp_replace(coalesce(message, ''), '\\b\\d[\\d.]*', '#', 'g') AS message, "
+        "count(*) AS fits, min((scenario, replicate))[1] AS scenario, min((scenario, replicate))[2] AS replicate "
+        "FROM stored_fits WHERE NOT converged GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT 20"
+    )
+    if len(reasons):
+        page.table(reasons, "Why fits did not converge, each with one example for simest replay", "failures")
+
+
+def _shown(layout: Layout, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows of the parameters that the page shows, less those that a fit holds at their true value."""
+    fixed = layout.results.spec["columns"]["fixed"]
+    held = [name in fixed.get(fit, ()) for fit, name in zip(rows["model"], rows["parameter"], strict=True)]
+    return rows[rows["parameter"].isin(layout.parameters) & ~(rows["rmse"].eq(0) & pd.Series(held, rows.index))]
+
+
+def _add_forest(page: Page, layout: Layout, rows: pd.DataFrame, parameters: list[str]) -> None:
+    caption = "Each parameter's performance, with 95% Monte Carlo intervals"
+    if layout.scenarios * len(layout.fits) <= len(COLOURS):
+        keys = layout.keys if layout.levels or len(layout.fits) == 1 else ["model"]
+        series = [", ".join(key) for key in rows[keys].to_numpy()]
+    else:
+        rows = _shown(layout, layout.results.summary(by=[], parameters=parameters, brief=True))
+        series, caption = list(rows["model"]), f"{caption}, pooled over all {layout.scenarios:,} scenarios"
+    page.figure(plots.forest(rows, series, parameters, layout.results.settings.level), f"{caption}.")

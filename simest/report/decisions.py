@@ -1,0 +1,168 @@
+"""The standard sections on criteria, tests, sample size and model selection."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from simest.analysis.settings import Settings
+from simest.analysis.sizing import Sizing, size_factor
+from simest.report.drawing import COLOURS, GREY, add_legend, clipped, new_figure
+from simest.report.findings import percent
+from simest.report.layout import Layout
+from simest.report.page import Page
+from simest.report.tables import shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_ANSWERS, MAX_CURVE_SETS = 4, 2_000
+_COUNTS = ["attempted", "converged", "used"]
+_METHODS = {"simulation": "direct simulation", "parametric": "parametric estimation", "mapped": "mapped power"}
+
+
+def add_power(page: Page, layout: Layout, lead: bool) -> None:
+    """Add how often each criterion and test passes, and the size that gives the power asked."""
+    results, settings = layout.results, layout.results.settings
+    if not (settings.criteria or settings.tests):
+        return
+    whole = results.power() if layout.fits_csv(len(settings.criteria) + len(settings.tests)) else None
+    rows = layout.rows(results.power, whole)
+    page.section("Power", "A trial whose fit is not kept, or lacks a standard error that is needed, does not pass.")
+    page.csv(*(("power", whole) if whole is not None else ("power_by_factor", rows)))
+    size = size_factor(results) or "N"
+    sets = layout.scenarios / layout.levels.get(f"factor_{size}", 1)
+    curves = [own for own in results.sizings if len(own.curve.sizes) > 1] if sets <= MAX_CURVE_SETS else []
+    for k, name in enumerate((*settings.criteria, *settings.tests)):
+        own, rates = [sizing for sizing in curves if sizing.outcome == name], rows[rows["outcome"] == name]
+        page.text(_definition(name, settings))
+        if lead and k < MAX_ANSWERS and len(rates):
+            _answer_size(page, layout, name, own, size) if own else _answer_rate(page, layout, name, rates)
+        if own:
+            drawn = own[: len(COLOURS)]
+            caption = f"Power of {name} against {size}, with 95% Monte Carlo bands. Dashes mark the power asked."
+            caption += f" These are the first {len(drawn)} of {len(own)} curves." if len(own) > len(drawn) else ""
+            page.figure(_power_figure(drawn, _labels(layout, own)[: len(drawn)], size, settings.power.target), caption)
+        labels = {"rate": "power (%)", "rate_of_used": "among used (%)", "dofv": "mean dOFV"}
+        labels |= {f"{column}_mcse": f"{label}_mcse" for column, label in labels.items()}
+        extra = ["dofv", "dofv_mcse", "cutoff", "negative_dofv"] if name in settings.tests else []
+        keys = layout.keys if rates["model"].nunique() > 1 else layout.keys[:1]
+        table = rates[[*keys, *_COUNTS, "passed", "rate", "rate_mcse", "rate_of_used", "rate_of_used_mcse", *extra]]
+        page.table(table.rename(columns=labels), f"How often {name} passes")
+    if curves:
+        sizes = results.sample_size()
+        page.csv("sample_size", sizes)
+        page.csv("power_curves", results.power_curves())
+        sizes = sizes.assign(factors=layout.labels(sizes))
+        columns = ["outcome", "model", "factors", "method", "size", "size_low", "size_high", "smallest", "largest"]
+        caption = f"{size} for {100 * settings.power.target:g}% power, with its 95% Monte Carlo interval"
+        page.table(sizes[[*columns, "used", "note"]], caption)
+    if fitted := [sizing for sizing in curves if sizing.noncentrality][:4]:
+        page.figure(
+            _diagnostic_figure(fitted, [f"{own.outcome} {layout.label(own.factors)}" for own in fitted]),
+            "Check of the parametric method: the dOFVs' own distribution, less the noncentral chi-square fitted to them. "
+            "A line that leaves the band means that its power curve should not be trusted.",
+        )
+
+
+def add_selections(page: Page, layout: Layout) -> None:
+    """Add how often each rule picks each fit."""
+    results = layout.results
+    if not results.settings.selections:
+        return
+    whole = results.selections() if layout.fits_csv(1) else None
+    rows = layout.rows(results.selections, whole)
+    page.section("Model selection", "Each rule's chosen fits are also scored below, as a model of their own.")
+    page.csv(*(("selections", whole) if whole is not None else ("selections_by_factor", rows)))
+    page.heat(rows, [layout.heading, "model"], "chosen", "rate", "How often each fit is chosen (%)", 0, -100)
+
+
+def _definition(name: str, settings: Settings) -> str:
+    if criterion := settings.criteria.get(name):
+        return f"{name} passes when {criterion.wording}."
+    test = settings.tests[name]
+    cutoff = f"the chi-square cut-off at alpha {test.alpha:g}" if test.cutoff is None else f"{test.cutoff:g}"
+    if test.calibrate:
+        null = ", ".join(f"{factor} is {level}" for factor, level in test.calibrate.items())
+        cutoff = f"the value that {100 * test.alpha:g}% of datasets exceed when {null}"
+    return (
+        f"{name} passes when the OFV of {test.full} is below that of {test.reduced} by more than {cutoff}. "
+        "Where the reduced model is true, its rate is the type I error."
+    )
+
+
+def _labels(layout: Layout, curves: Sequence[Sizing]) -> list[str]:
+    """Return what tells each curve from the others."""
+    words = [(layout.label(own.factors), own.model, _METHODS[own.method]) for own in curves]
+    varied = [k for k in range(3) if len({word[k] for word in words}) > 1]
+    return [", ".join(word[k] for k in varied) for word in words]
+
+
+def _needed(sizing: Sizing, size: str, target: float) -> str:
+    (needed, low, high), curve = sizing.curve.needed(target), sizing.curve
+    if np.isnan(needed):
+        return f"not reached by {size} = {curve.sizes[-1]:,g} ({shown(100 * curve.power[-1])}% there)"
+    if needed == curve.sizes[0]:
+        return f"{size} = {needed:,g} or fewer"
+    lower = f"{low:,g} or fewer" if low == curve.sizes[0] else f"{low:,g}"
+    upper = f"over {curve.sizes[-1]:,g}" if np.isnan(high) else f"{high:,g}"
+    return f"{size} = {needed:,g} ({lower} to {upper})"
+
+
+def _answer_size(page: Page, layout: Layout, name: str, curves: Sequence[Sizing], size: str) -> None:
+    target = layout.results.settings.power.target
+    needs = [own.curve.needed(target)[0] for own in curves]
+    said = [(_needed(own, size, target), label) for own, label in zip(curves, _labels(layout, curves), strict=True)]
+    first = next((k for k, need in enumerate(needs) if not np.isnan(need)), 0)
+    headline = f"{said[first][0]}, with {said[first][1]}" if said[first][1] else said[first][0]
+    others = [f"With {label}: {text}." for k, (text, label) in enumerate(said) if k != first]
+    others = others[:5] + ([f"The table below has {len(others) - 5} more."] if len(others) > 5 else [])
+    notes = dict.fromkeys(own.note for own in curves if "trust" in own.note or own.method == "mapped")
+    detail = " ".join([*others, *notes, "" if np.isnan(needs[first]) else "Ranges are 95% Monte Carlo intervals."])
+    topic = f"Size for {100 * target:g}% power to pass {name}"
+    page.answer(
+        topic,
+        headline[0].upper() + headline[1:] if np.isnan(needs[first]) else headline,
+        detail.strip(),
+        alert=bool(np.isnan(needs[first])),
+    )
+
+
+def _answer_rate(page: Page, layout: Layout, name: str, rates: pd.DataFrame) -> None:
+    best, worst = (rates.loc[pick].to_dict() for pick in (rates["rate"].idxmax(), rates["rate"].idxmin()))
+    detail = (
+        f"That is the highest. The lowest is {percent(worst, 'rate')}{layout.where(worst)}." if len(rates) > 1 else ""
+    )
+    page.answer(f"Chance to pass {name}", percent(best, "rate") + layout.where(best), detail)
+
+
+def _power_figure(curves: Sequence[Sizing], labels: Sequence[str], size: str, target: float) -> "Figure":
+    figure, axes = new_figure(height=3.1, legend=-(-len(curves) // 3) if len(curves) > 1 else 0)
+    panel = axes[0, 0]
+    for sizing, colour in zip(curves, COLOURS, strict=False):
+        curve, needed = sizing.curve, sizing.curve.needed(target)[0]
+        panel.fill_between(curve.sizes, 100 * curve.low, 100 * curve.high, color=colour, alpha=0.15, linewidth=0)
+        panel.plot(curve.sizes, 100 * curve.power, "o-" if sizing.method == "simulation" else "-", color=colour)
+        if needed > curve.sizes[0]:
+            panel.plot([needed, needed], [0, 100 * target], ":", color=colour, linewidth=1)
+    panel.axhline(100 * target, color=GREY, linestyle="--", linewidth=1)
+    panel.set(xlabel=size, ylabel="Power (%)", ylim=(0, 102))
+    panel.locator_params(axis="x", nbins=10, integer=True)
+    if len(curves) > 1:
+        add_legend(figure, labels, 3)
+    return figure
+
+
+def _diagnostic_figure(curves: Sequence[Sizing], labels: Sequence[str]) -> "Figure":
+    figure, axes = new_figure(1, max(len(curves), 2), 1.9)
+    for panel, sizing, label in zip(axes[0], curves, labels, strict=False):
+        if fitted := sizing.noncentrality:
+            grid = np.linspace(0, 1, 201)
+            panel.axhspan(-fitted.allowed, fitted.allowed, color=GREY, alpha=0.2, linewidth=0)
+            panel.plot(grid, np.searchsorted(fitted.shares, grid, side="right") / len(fitted.shares) - grid)
+            panel.set(title=clipped(label, 100 // len(axes[0])), xlabel="Fitted CDF")
+    for panel in axes[0, len(curves) :]:
+        panel.remove()
+    axes[0, 0].set_ylabel("Empirical less fitted")
+    return figure

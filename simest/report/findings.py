@@ -1,0 +1,96 @@
+"""The sentences at the top of a report on parameter estimation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from simest.report.layout import Layout
+from simest.report.page import Page
+from simest.report.tables import shown, with_error
+
+BIAS_LIMIT = 10  # percent
+COVERAGE_SLACK = 3  # points under the nominal level
+FAILURE_LIMIT = 5  # percent
+
+
+def percent(row: Mapping[Any, Any], measure: str) -> str:
+    """Return a measure in percent with its Monte Carlo SE."""
+    value, error = with_error(row[measure], row[f"{measure}_mcse"])
+    return f"{value}% ± {error}" if error else f"{value}%"
+
+
+def precision(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
+    """Say which scenario, or which factor, does most for the first fit's precision."""
+    rows = rows.dropna(subset="relative_rmse")
+    if rows.empty:
+        return
+    first = next(fit for fit in layout.fits if rows["model"].eq(fit).any())
+    own = rows[rows["model"] == first]
+    typical = own.groupby(layout.heading, sort=False)["relative_rmse"].median()
+    best, worst = (own.loc[pick].to_dict() for pick in (own["relative_rmse"].idxmin(), own["relative_rmse"].idxmax()))
+    topic = f"Precision of the fit {first}" if len(layout.fits) > 1 else "Precision"
+    hardest = f"The least precise is {worst['parameter']}, at {percent(worst, 'relative_rmse')}{layout.where(worst)}."
+    if len(typical) == 1:
+        detail = f"The most precise is {best['parameter']}, at {percent(best, 'relative_rmse')}. {hardest}"
+        page.answer(topic, f"The median parameter has a relative RMSE of {shown(typical.iloc[0], 2)}%", detail)
+        return
+    headline = f"Most precise: {typical.idxmin()}"
+    if layout.by_factor:
+        factors = own.drop_duplicates(layout.heading).set_index(layout.heading)["factor"]
+        strongest = typical.groupby(factors).agg(lambda values: values.max() - values.min()).idxmax()
+        typical, headline = typical[factors == strongest], f"{strongest} matters most"
+    span = f"{shown(typical.min())}% with {typical.idxmin()}, and {shown(typical.max())}% with {typical.idxmax()}"
+    page.answer(topic, headline, f"The median parameter's relative RMSE is {span}. {hardest}")
+
+
+def bias(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
+    """Name the parameters whose bias is over the limit by more than chance explains."""
+    rows = rows.dropna(subset=["relative_bias", "relative_bias_mcse"])
+    if rows.empty:
+        return
+    size, margin = rows["relative_bias"].abs(), 2 * rows["relative_bias_mcse"]
+    biased = rows[size - margin > BIAS_LIMIT]
+    worst = rows.loc[(size - margin).idxmax() if len(biased) else size.idxmax()].to_dict()
+    if len(biased):
+        headline = f"Over {BIAS_LIMIT}% in {_listed(biased['parameter'])}"
+    elif (size + margin < BIAS_LIMIT).all():
+        headline = f"Under {BIAS_LIMIT}% in every parameter shown"
+    else:
+        headline = f"None clearly over {BIAS_LIMIT}%; more replicates would settle it"
+    which = "clearest" if len(biased) else "largest"
+    detail = f"The {which} is in {worst['parameter']}: {percent(worst, 'relative_bias')}{layout.where(worst)}."
+    page.answer("Bias", headline, detail, alert=len(biased) > 0)
+
+
+def coverage(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
+    """Name the parameters whose intervals miss the truth too often."""
+    rows, nominal = rows.dropna(subset="coverage"), 100 * layout.results.settings.level
+    if rows.empty:
+        return
+    bar = nominal - COVERAGE_SLACK
+    short = rows[rows["coverage"] + 2 * (max(bar, 0) * (100 - bar) / rows["with_se"]) ** 0.5 < bar]
+    worst = rows.loc[(short if len(short) else rows)["coverage"].idxmin()].to_dict()
+    headline = f"Too low for {_listed(short['parameter'])}" if len(short) else "None clearly too low"
+    detail = (
+        f"The median is {shown(rows['coverage'].median())}%. "
+        f"The lowest is for {worst['parameter']}: {percent(worst, 'coverage')}{layout.where(worst)}."
+    )
+    page.answer(f"Coverage of {nominal:g}% intervals", headline, detail, alert=len(short) > 0)
+
+
+def convergence(page: Page, layout: Layout, pooled: pd.DataFrame, rows: pd.DataFrame) -> None:
+    """Say how many fits converged, and how many the summaries use."""
+    real = pooled[~pooled["model"].isin(list(layout.results.settings.selections))]
+    attempted, converged, used = (int(real[count].sum()) for count in ("attempted", "converged", "used"))
+    worst = rows.loc[rows["convergence"].idxmin()].to_dict()
+    detail = f"The summaries use {used:,} fits (keep: {layout.results.settings.keep_text})."
+    if len(rows) > 1 and converged < attempted:
+        detail += f" The lowest rate is {percent(worst, 'convergence')}{layout.where(worst)}."
+    alert = worst["convergence"] < 100 - FAILURE_LIMIT or used == 0
+    page.answer("Convergence", f"{converged:,} of {attempted:,} fits converged", detail, alert)
+
+
+def _listed(names: pd.Series) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:4]) + (f" and {len(distinct) - 4} more" if len(distinct) > 4 else "")

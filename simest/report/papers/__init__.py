@@ -1,0 +1,1 @@
+"""Modules that `report: {module: NAME}` can name. Each has `add(page: Page, results: Results) -> None`."""

@@ -1,0 +1,91 @@
+"""Puts a study's report together, and writes it into its store."""
+
+import re
+from importlib import import_module
+from typing import Any
+
+import yaml
+
+from simest.analysis import Results, open_results
+from simest.report.accuracy import add_accuracy, add_convergence
+from simest.report.decisions import add_power, add_selections
+from simest.report.drawing import style
+from simest.report.layout import Layout
+from simest.report.page import Page
+
+MAX_LEADING_PARTS = 2  # with more parts than this, their findings on estimation stay out of the top of the page
+MAX_LISTING = 50_000
+
+
+def write_report(location: Any, **settings: Any) -> str:
+    """Write `report/index.html` and its CSV files, from the store alone, and return where the page is.
+
+    Keywords replace those of the study's `report:` key, as in `keep="converged and covariance_ok"`.
+    """
+    results = open_results(location, **settings)
+    store, progress = results.store, results.store.progress()
+    title = results.settings.title or results.spec.get("title") or re.split(r"[/\\]", store.location.rstrip("/"))[-1]
+    page = Page(str(title), f"{progress.stored:,} fits", results.settings.question)
+    if not progress.complete:
+        page.warnings.append(
+            f"This report is partial: {progress.stored:,} of {progress.expected:,} fits are stored. "
+            "Run the study again to finish it."
+        )
+    with style():
+        if results.settings.module and progress.stored:
+            _add_module(page, results)
+        for name, part in results.parts.items():
+            if part.settings.module and part.store.progress().stored:
+                page.part = name
+                _add_module(page, part)
+        page.part = ""
+        page.add_comparison()
+        for name, part in (results.parts or {"": results}).items():
+            page.part = name
+            _add_standard(page, part, own=not results.settings.module, few=len(results.parts) <= MAX_LEADING_PARTS)
+            vars(part).pop("database", None)  # frees its memory before the next part takes its own
+    page.part = ""
+    _add_record(page, results)
+    for file, data in {**page.files, "index.html": page.render()}.items():
+        store.write_bytes(f"report/{file}", data)
+    return store.url("report/index.html")
+
+
+def _add_module(page: Page, results: Results) -> None:
+    import_module(f"simest.report.papers.{results.settings.module}").add(page, results)
+
+
+def _add_standard(page: Page, results: Results, own: bool, few: bool) -> None:
+    """Add the standard sections. They give the page its answers, unless a module does."""
+    if not results.store.progress().stored:
+        page.section("No results", "No fit is stored yet.")
+        return
+    layout, lead = Layout(results), own and not results.settings.module
+    if not page.part:
+        scenarios = f"{layout.scenarios:,} scenario{'s' * (layout.scenarios != 1)}"
+        page.subtitle += f" · {scenarios} · fitted as {', '.join(layout.fits)}"
+    add_power(page, layout, lead)
+    add_selections(page, layout)
+    if results.settings.summaries:
+        page.section("Stratified summaries", "The counts are of fits, and n is of values. qP is the Pth percentile.")
+    for name in results.settings.summaries:
+        table = results.stratify(**results.settings.document["summaries"][name])
+        page.csv(f"strata_{name}", table)
+        page.table(table.filter(regex=r"^(?!q(0\.5|5|25|75|95|99\.5)(_mcse)?$|q[\d.]+_mcse$)"), name)
+    add_accuracy(page, layout, lead and few)
+    add_convergence(page, layout, lead and few)
+
+
+def _add_record(page: Page, results: Results) -> None:
+    versions = ", ".join(f"{name} {version}" for name, version in results.store.manifest.get("versions", {}).items())
+    page.section("The study", f"Run with {versions}." if versions else "")
+    study = _readable({**results.spec, "report": results.settings.document})
+    text = yaml.safe_dump(study, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110)
+    page.listing("As resolved", text if len(text) <= MAX_LISTING else f"{text[:MAX_LISTING]}\n...")
+
+
+def _readable(value: Any) -> Any:
+    """Return a spec without the contents of its data files, which may be patients' records."""
+    if isinstance(value, dict):
+        return {key: _readable(item) for key, item in value.items() if key != "packed"}
+    return [_readable(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,116 @@
+import re
+import sys
+import types
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import simest
+from simest.analysis import settings
+from simest.report import verdict, write_report
+from simest.report.tables import csv_bytes, with_error
+from tests.analysis.synthetic import write_parent, write_store, z_trials
+
+
+def page_of(store, **options):
+    write_report(store, **options)
+    return (store / "report" / "index.html").read_text(encoding="utf-8")
+
+
+def test_the_page_leads_with_the_findings_and_needs_no_network(tmp_path):
+    rng, size = np.random.default_rng(1), np.repeat([20.0, 80.0], 300)
+    fits = {"scenario": [f"s{n}" for n in size], "factor_N": size, "true_CL": 5.0, "se_CL": 2 / size**0.5}
+    page = page_of(write_store(tmp_path, fits | {"CL": rng.normal(6, 2 / size**0.5)}, factors={"N": [20.0, 80.0]}))
+    for finding in ("Most precise: N 80", "Over 10% in CL", "Too low for CL", "600 of 600 fits converged"):
+        assert finding in page
+    assert page.count("<img") == 3
+    assert "partial" not in page
+    links = re.findall(r'(?:src|href)="(?!#|data:)([^"]+)', page)
+    assert links
+    assert all((tmp_path / "report" / link).is_file() for link in links)
+    written = pd.read_csv(tmp_path / "report" / "summary.csv")
+    assert written.relative_bias.to_numpy() == pytest.approx(simest.open_results(tmp_path).summary().relative_bias)
+
+
+def test_a_partial_store_says_so(tmp_path):
+    store = write_store(tmp_path, {"P": [1.0], "true_P": 1.0}, expected=1200)
+    assert "partial: 1 of 1,200 fits" in page_of(store)
+
+
+def test_a_study_in_which_every_fit_failed_says_why(tmp_path):
+    fits = {"P": [np.nan] * 3, "true_P": 1.0, "status": "failed", "ofv": np.nan, "message": "ID 7 has no variance"}
+    page = page_of(write_store(tmp_path, fits), criteria={"c": "P > 0"})
+    assert "0 of 3 fits converged" in page
+    assert "has no variance" in page
+
+
+def test_a_large_grid_is_summarised_by_factor(tmp_path):
+    strata = np.indices([3] * 5).reshape(5, -1)
+    fits = {"scenario": [f"s{k}" for k in range(243)], "P": 1 + 0.1 * strata[2], "true_P": 1.0}
+    for name, stratum in zip("ABCDE", strata, strict=True):
+        fits |= {f"stratum_{name}": stratum, f"factor_{name}": stratum + 0.5}
+    page = page_of(write_store(tmp_path, fits, factors={name: {"strata": [0, 1, 2, 3]} for name in "ABCDE"}))
+    assert "C matters most" in page
+    table = pd.read_csv(tmp_path / "report" / "summary_by_factor.csv")
+    assert table.relative_bias[table.factor == "C"].to_numpy() == pytest.approx([0, 10, 20])
+
+
+def test_the_size_needed_is_the_first_answer(tmp_path):
+    report = {"tests": {"lrt": {"full": "full", "reduced": "reduced"}}, "figures": []}
+    report |= {"power": {"methods": ["parametric"]}, "selections": {"best": {"test": "lrt"}}}
+    report |= {"summaries": {"drop": {"of": "dofv_lrt", "by": "N"}}}
+    page = page_of(z_trials(tmp_path, [10, 30, 60], [0.5], 400, report))
+    assert 28 <= int(re.search(r"<b>N = (\d+)", page)[1]) <= 36  # (2.8 / 0.5)^2 = 31.4
+    assert len(pd.read_csv(tmp_path / "report" / "strata_drop.csv").query("model == 'full'")) == 3
+
+
+def test_users_text_stays_text(tmp_path):
+    labels = ["=1+1", "<script>'\"$x^$"]
+    fits = {"scenario": ["s1", "s2"], "factor_plan": labels, "P": [1.5, 2], "true_P": 1.0}
+    store = write_store(tmp_path, fits, factors={"plan": {"variants": dict.fromkeys(labels)}})
+    assert "<script>" not in page_of(store, title="<script>")
+    assert list(pd.read_csv(tmp_path / "report" / "summary.csv").factor_plan) == ["'=1+1", labels[1]]
+
+
+def test_csv_guards_text_and_headers_and_leaves_numbers():
+    written = csv_bytes(pd.DataFrame({"@a": ["-cmd", "-1.5", None], "b": [-1.5, 2, np.nan]})).decode()
+    assert written.replace('"', "").splitlines() == ["'@a,b", "'-cmd,-1.5", "-1.5,2", ","]
+
+
+def test_parts_and_a_module_give_one_report(tmp_path, monkeypatch):
+    def add(page, results):
+        row = results.parts["two"].summary().iloc[0]
+        page.section("Its own section")
+        page.claim("The mean", 2.4, row["mean"], row["mean_mcse"])
+
+    monkeypatch.setitem(sys.modules, "simest.report.papers.example", types.SimpleNamespace(add=add))
+    monkeypatch.setattr(settings, "_modules", lambda: ["example"])
+    for name in ("one", "two"):
+        write_store(tmp_path / name, {"P": [2.0, 3.0], "true_P": 1.0})
+    page = page_of(write_parent(tmp_path, ["one", "two"], {"module": "example", "figures": []}))
+    assert page.index("Its own section") < page.index("one: Convergence") < page.index("two: Convergence")
+    comparison = pd.read_csv(tmp_path / "report" / "comparison.csv").to_dict("records")
+    assert comparison == [{"claim": "The mean", "paper": 2.4, "ours": 2.5, "mcse": 0.5, "verdict": "agrees"}]
+    assert (tmp_path / "report" / "two.summary.csv").is_file()
+
+
+@pytest.mark.parametrize(
+    ("paper", "ours", "mcse", "expected"),
+    [
+        (50, 51.9, 1, "agrees"),
+        (50, 53, 1, "close"),
+        (50, 56, 1, "differs"),
+        (50, np.nan, 1, "not measured"),
+        ((0, np.inf), 0.3, 0.1, "agrees"),
+        ((0, np.inf), 0.1, 0.1, "undecided"),
+        ((20, 30), 35, 1, "differs"),
+    ],
+)
+def test_the_verdict_rule(paper, ours, mcse, expected):
+    assert verdict(paper, ours, mcse) == expected
+
+
+def test_a_value_is_rounded_to_its_error():
+    assert with_error(12.3456, 0.52) == ("12.3", "0.5")
+    assert with_error(-0.001, 1.26) == ("0.0", "1.3")
