@@ -1,0 +1,9 @@
+"""Studies: grids, seeds, designs and data transforms, and one replicate from its seed to its rows."""
+
+from simest.study.document import KEYS
+from simest.study.grid import Scenario
+from simest.study.identity import conflicts
+from simest.study.replicator import Job, Replay, Replicator
+from simest.study.study import Study
+
+__all__ = ["KEYS", "Job", "Replay", "Replicator", "Scenario", "Study", "conflicts"]

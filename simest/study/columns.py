@@ -1,0 +1,139 @@
+"""Which columns a study stores, and of what types. All of it is known before anything is compiled."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from simest.documents import flag
+from simest.errors import StudyError, suggest
+from simest.model import Model
+from simest.model.graph import variables
+from simest.study.design import Template
+from simest.study.fits import FitPlan
+from simest.study.grid import Factor
+from simest.study.plan import Plan
+from simest.study.quantities import choice, listed, section
+from simest.study.values import pairs
+
+Types = dict[str, str]  # each column's Arrow type, by name
+KEY: Types = {"scenario": "string", "replicate": "int32", "model": "string"}
+OUTCOME: Types = {"status": "string", "converged": "bool", "ofv": "float64"}
+OUTCOME |= {"covariance_status": "string", "message": "string"}
+OUTCOME |= dict.fromkeys(("n_subjects", "n_observations", "n_parameters", "evaluations"), "int32")
+OUTCOME |= {"condition_number": "float64"}
+OBSERVATION_COLUMNS = ("TIME", "DVID", "DV", "PRED", "IPRED", "IWRES")
+_SWITCHES = ("epsilon_shrinkage", "ebv_shrinkage", "etabar", "draws")
+
+
+class Layout:
+    """What one fit stores, under one choice of variants."""
+
+    def __init__(self, plan: Plan, fit: FitPlan, occasions: Mapping[str, int]) -> None:
+        model, truth = fit.model, plan.model
+        section(fit.own_store, f"{fit.place}.store", (*_SWITCHES, "subjects", "observations"))
+        store = section(fit.store, "store", (*_SWITCHES, "subjects", "observations", "precision"))
+        on = {key: flag(store.get(key, False), f"store.{key}", StudyError) for key in _SWITCHES}
+        self.epsilon_shrinkage, effects = on["epsilon_shrinkage"], _effects(model, occasions)
+        self.by_effect = {"shrinkage_": "eta_shrinkage"}  # a prefix, and the attribute of a fit that fills it
+        self.by_effect |= {"ebv_shrinkage_": "ebv_shrinkage"} if on["ebv_shrinkage"] else {}
+        self.by_effect |= {"etabar_": "etabar", "etabar_p_": "etabar_p"} if on["etabar"] else {}
+        estimands = [*model.names, *fit.derived.names]
+        self.fits = [*estimands, *(f"true_{name}" for name in dict.fromkeys(fit.true_names()))]
+        self.fits += [f"se_{name}" for name in estimands]
+        self.fits += [f"{prefix}{name}" for prefix in self.by_effect for name in effects]
+        self.fits += [f"shrinkage_{name}" for name in model.epsilons if self.epsilon_shrinkage]
+        self.fits += fit.statistics
+
+        own = ["ofv", *effects, *_individual(model), *(f"draw_{name}" for name in effects if on["draws"])]
+        if len(model.classes) > 1:
+            own += ["class", *(f"{kind}_{k}" for kind in ("probability", "ofv") for k in range(len(model.classes)))]
+        true = [*_effects(truth, occasions), *_individual(truth), *["class"] * (len(truth.classes) > 1)]
+        true = true if plan.simulates else []
+        covariates = [name for name in plan.design.covariates if name not in (*own, *true)]
+        usual = covariates
+        if isinstance(plan.design, Template):
+            used = {name.upper() for name in (*model.columns, *truth.columns)}
+            usual = [name for name in covariates if name.upper() in used]
+        self.offered = {
+            "subjects": [*own, *covariates, *(f"true_{name}" for name in (*true, *covariates))],
+            "observations": [*OBSERVATION_COLUMNS, "CWRES", *plan.design.covariates],
+        }
+        self.asked = {table: store[table] for table in self.offered if isinstance(store.get(table), list)}
+        every = [*own, *usual, *(f"true_{name}" for name in (*true, *usual))]
+        self.subjects = self._chosen("subjects", store.get("subjects", True), every)
+        self.observations = self._chosen("observations", store.get("observations", False), OBSERVATION_COLUMNS)
+        self.draws = any(f"draw_{name}" in self.subjects for name in effects)
+        self.covariates = [name for name in covariates if name in self.subjects]
+        self.true_covariates = [name for name in covariates if f"true_{name}" in self.subjects]
+        self.individual = any(name in self.subjects for name in _individual(model))
+        self.true_individual = any(f"true_{name}" in self.subjects for name in _individual(truth))
+
+    def _chosen(self, table: str, wanted: Any, usual: Iterable[str]) -> list[str]:
+        if isinstance(wanted, list):
+            return [name for name in self.offered[table] if name in wanted]
+        return list(usual) if flag(wanted, f"store.{table}, unless it lists columns,", StudyError) else []
+
+
+def _effects(model: Model, occasions: Mapping[str, int]) -> list[str]:
+    return [
+        effect
+        for name in model.structure.sources
+        for effect in (
+            [f"{name}_{k + 1}" for k in range(occasions.get(name, 1))] if name in model.structure.occasions else [name]
+        )
+    ]
+
+
+def _individual(model: Model) -> list[str]:
+    """Return the mixture variables, and the defined names that have a value before any state does."""
+    return [
+        *model.mixtures,
+        *(
+            name
+            for name, expression in model.structure.defined.items()
+            if not any(v.label[0] in ("state", "epsilon") or v.label[1] == "DV" for v in variables([expression]))
+        ),
+    ]
+
+
+def table_types(factors: Iterable[Factor], layouts: list[Layout], store: Any, text_ids: bool) -> dict[str, Types]:
+    """Return each table's columns, refusing names that a reader could confuse."""
+    precision = choice(section(store, "store").get("precision", "double"), "store.precision", ("double", "single"))
+    real = "float64" if precision == "double" else "float32"
+    fits = KEY | OUTCOME
+    for factor in factors:
+        fits[f"factor_{factor.name}"] = "string" if factor.kind == "variants" else "float64"
+        fits |= {f"stratum_{factor.name}": "int32"} if factor.kind == "strata" else {}
+    key = KEY | {"ID": "string" if text_ids else "int64"}
+    tables = {"fits": fits, "subjects": key, "observations": key}
+    for table, fixed in tables.items():
+        names: dict[str, None] = {}
+        for layout in layouts:
+            _refuse_twins([*fixed, *getattr(layout, table)], table)
+            names |= dict.fromkeys(getattr(layout, table))
+        _refuse_twins([*fixed, *names], table)
+        for name in (name for layout in layouts for name in listed(layout.asked.get(table))):
+            if str(name) not in names and str(name) not in fixed:
+                hint = suggest(name, dict.fromkeys(own for layout in layouts for own in layout.offered[table]))
+                raise StudyError(f"store.{table} asks for '{name}', which no fit gives. {hint}")
+        kind = "float64" if table == "fits" else real
+        whole = ("class", "true_class") if table == "subjects" else ()
+        tables[table] = fixed | {name: "int32" if name in whole else kind for name in names}
+    return {table: types for table, types in tables.items() if table != "observations" or types != key}
+
+
+def _refuse_twins(names: Iterable[str], table: str) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if name.lower() in seen:
+            raise StudyError(
+                f"The table '{table}' would have the columns '{seen[name.lower()]}' and '{name}', which DuckDB cannot "
+                "tell apart. Rename a parameter, factor or quantity so that they differ in more than letter case."
+            )
+        seen[name.lower()] = name
+
+
+def parameter_kinds(fit: FitPlan) -> dict[str, str]:
+    model = fit.model
+    kinds = {"theta": model.thetas, "eta": model.etas, "epsilon": model.epsilons, "covariance": tuple(pairs(model))}
+    of = {name: kind for kind, names in kinds.items() for name in names}
+    return {name: of[name] for name in model.names} | dict.fromkeys(fit.derived.names, "derived")

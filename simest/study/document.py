@@ -1,0 +1,174 @@
+"""From a study as written to a self-contained, JSON-safe document, and the patches that vary one."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from simest.documents import CONF, mapping, plain, read_yaml
+from simest.errors import ModelError, StudyError, suggest
+from simest.nonmem import is_control_stream, load_any
+from simest.study.functions import Functions, register
+from simest.study.quantities import listed, section
+from simest.study.tables import pack_events, pack_table
+
+VARIANT_KEYS = ("model", "override", "define", "design", "truth", "truth_from", "transforms", "fits")
+SHARED_KEYS = ("replicates", "seed", "sample")  # given beside `parts`, these hold for every part
+PART_KEYS = (*VARIANT_KEYS, *SHARED_KEYS, "factors", "simulate", "derived", "statistics", "store", "title", "report")
+KEYS = (*PART_KEYS, "parts", "only")
+_BY_NAME = ("define", "truth", "start", "covariates", "factors", "derived", "statistics", "store")
+Document = dict[str, Any]
+
+
+def locate(source: Any, folder: Path, group: str) -> Path:
+    """Return the file at a path, or the packaged one of that name under conf/`group`."""
+    packaged = {
+        path.relative_to(CONF / group).with_suffix("").as_posix(): path for path in (CONF / group).rglob("*.yaml")
+    }
+    if os.path.isfile(folder / source):
+        return folder / source
+    if str(source) not in packaged:
+        hint = suggest(source, sorted(packaged))
+        raise StudyError(f"There is no file {folder / source} and no packaged {group} of that name. {hint}")
+    return packaged[str(source)]
+
+
+def check_labels(labels: Iterable[str], place: str) -> None:
+    """Refuse names that would not do for folders on every system."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if not re.fullmatch(r"[A-Za-z0-9][\w+-]*(\.[\w+-]+)*", label, re.ASCII) or len(label) > 64:
+            raise StudyError(f"{place} has the name {label!r:.80}. Use up to 64 letters, digits, _, - and +.")
+        if seen.setdefault(label.lower(), label) != label:
+            raise StudyError(
+                f"{place} has '{seen[label.lower()]}' and '{label}', which differ only in case. Rename one."
+            )
+
+
+def patched(base: Mapping[str, Any], patch: Mapping[str, Any]) -> Document:
+    """Return `base` with a variant's or a part's changes.
+
+    Named entries are replaced one by one, transforms and overrides are added to, and null removes.
+    """
+    result = dict(base)
+    for key, change in patch.items():
+        old = result.get(key)
+        if change is None:
+            result.pop(key, None)
+        elif key in ("transforms", "override"):
+            result[key] = listed(old) + listed(change)
+        elif not (isinstance(old, Mapping) and isinstance(change, Mapping)):
+            result[key] = change
+        elif key == "design":
+            result[key] = patched(old, change)
+        elif key in _BY_NAME or key in ("fits", "arms"):
+            entries = {**old, **change}
+            for name in () if key in _BY_NAME else change:
+                if isinstance(old.get(name), Mapping) and isinstance(change[name], Mapping):
+                    entries[name] = patched(old[name], change[name])
+            result[key] = {name: entry for name, entry in entries.items() if entry is not None}
+        else:
+            result[key] = change
+    return result
+
+
+class Resolver:
+    """Replaces each file name with its content, and each Python function with an entry in `functions`."""
+
+    def __init__(self, folder: Path, functions: Functions) -> None:
+        self.folder, self.functions = folder, functions
+
+    def document(self, study: Any, prefix: str = "", keys: Iterable[str] = KEYS) -> Document:
+        given = mapping(study, prefix.rstrip(".") or "The study", StudyError, tuple(keys))
+        source = given.get("model")
+        if not prefix and "design" not in given and isinstance(source, str | os.PathLike):
+            given |= {"design": {"data": source}} if is_control_stream(self.folder / source) else {}
+        steps = {"design": self._design, "truth_from": self._source, "factors": self._each(self._factor)}
+        steps |= {"fits": self._each(self._fit), "parts": self._each(self._part)}
+        resolved = plain(self._apply(given, prefix, steps | self._common()), "The study", StudyError)
+        try:
+            return json.loads(json.dumps(resolved, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise StudyError(f"The study can hold only text, finite numbers, lists and mappings: {error}.") from None
+
+    def _common(self) -> dict[str, Any]:
+        statistics = self._each(lambda function, place: register(function, self.functions, place))
+        return {"model": self._model, "transforms": self._transforms, "statistics": statistics}
+
+    def _apply(self, given: Mapping[str, Any], prefix: str, steps: Mapping[str, Callable[[Any, str], Any]]) -> Document:
+        return {
+            key: steps[key](value, f"{prefix}{key}") if key in steps and value is not None else value
+            for key, value in given.items()
+        }
+
+    def _within(self, entry: Any, place: str, **steps: Callable[[Any, str], Any]) -> Document:
+        return self._apply(mapping(entry, place, StudyError), f"{place}.", steps)
+
+    def _each(self, step: Callable[[Any, str], Any]) -> Callable[[Any, str], Document]:
+        def resolve(entries: Any, place: str) -> Document:
+            given = mapping(entries, place, StudyError)
+            return self._apply(given, f"{place}.", dict.fromkeys(given, step))
+
+        return resolve
+
+    def _follow(self, source: Any, group: str) -> tuple["Resolver", Any]:
+        """Return a mapping that may be given as a file, with the resolver for the paths in it."""
+        if not isinstance(source, str | os.PathLike):
+            return self, source
+        path = locate(source, self.folder, group)
+        return Resolver(path.parent, self.functions), read_yaml(path, StudyError)
+
+    def _model(self, source: Any, place: str, method: str | None = None) -> Document:
+        try:
+            return load_any(source, self.folder, method=method)[0].spec
+        except ModelError as error:
+            raise ModelError(f"{place}: {error}") from None
+
+    def _part(self, source: Any, place: str) -> Document:
+        resolver, part = self._follow(source, "study")
+        return resolver.document(part, f"{place}.", PART_KEYS)
+
+    def _factor(self, entry: Any, place: str) -> Any:
+        if not isinstance(entry, Mapping) or "variants" not in entry:
+            return entry
+        variants = mapping(entry["variants"], f"{place}.variants", StudyError)
+        return dict(entry) | {
+            "variants": {
+                name: self.document(patch or {}, f"{place}.variants.{name}.", VARIANT_KEYS)
+                for name, patch in variants.items()
+            }
+        }
+
+    def _design(self, source: Any, place: str) -> Document:
+        resolver, design = self._follow(source, "design")
+        arms = resolver._each(lambda arm, where: resolver._within(arm, where, population=resolver._population))
+        return resolver._within(design, place, data=resolver._events, population=resolver._population, arms=arms)
+
+    def _population(self, entry: Any, place: str) -> Document:
+        return self._within(entry, place, table=self._table)
+
+    def _source(self, entry: Any, place: str) -> Any:
+        return (
+            entry if isinstance(entry, str) else self._within(entry, place, table=self._table, covariance=self._table)
+        )
+
+    def _fit(self, entry: Any, place: str) -> Document:
+        method = mapping(entry, place, StudyError).get("method")  # a control stream may name one that we lack
+        steps = self._common() | {"model": lambda source, where: self._model(source, where, method)}
+        return self._within(entry, place, start_from=self._source, **steps)
+
+    def _transforms(self, entries: Any, place: str) -> list[Any]:
+        def resolve(entry: Any, where: str) -> Document:
+            if callable(entry) or "python" in section(entry, where):
+                return register(entry, self.functions, where)
+            return self._within(entry, where, append=lambda options, at: self._within(options, at, data=self._events))
+
+        return [resolve(entry, f"{place}[{k}]") for k, entry in enumerate(listed(entries))]
+
+    def _events(self, source: Any, place: str) -> Document:
+        return pack_events(source, self.folder, place)
+
+    def _table(self, source: Any, place: str) -> Document:
+        return pack_table(source, self.folder, place)

@@ -1,0 +1,79 @@
+"""What a study's draws follow from, and which changes to it would make stored rows wrong."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from simest.study.tables import is_packed
+
+_ORDERED = ("arms", "ode", "eta", "epsilon", "mixture")  # their order numbers the subjects, compartments or draws
+_SIMULATED = ("model", "override", "design", "truth", "truth_from")
+_FOR_FITTING = ("lower", "upper", "fixed", "prior")
+
+
+def canonical(value: Any, key: str = "") -> Any:
+    """Return a document in which equal meanings compare equal, with a digest in place of each data file."""
+    if is_packed(value):
+        return {"sha256": value["sha256"]}
+    if isinstance(value, Mapping):
+        entries = {name: canonical(item, name) for name, item in value.items()}
+        return entries | {"(order)": list(value)} if key in _ORDERED else entries
+    if isinstance(value, list | tuple):
+        return [canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def digest(*content: Any) -> int:
+    """Return 64 bits that follow from the content alone."""
+    text = json.dumps(canonical(content), sort_keys=True)
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "big")
+
+
+def simulated(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the part of a study or a variant that decides what is drawn."""
+    result = {key: document[key] for key in _SIMULATED if document.get(key)}
+    if "model" in result:
+        model = {key: entries for key, entries in result["model"].items() if key != "estimation"}
+        for key in {"theta", "eta", "epsilon"} & set(model):
+            model[key] = {
+                name: {field: value for field, value in entry.items() if field not in _FOR_FITTING}
+                for name, entry in model[key].items()
+            }
+        result["model"] = model
+    return result
+
+
+def describe(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """Return, by place, all that stored rows depend on. A study that only grows gains places and changes none."""
+    keys = ("model", "design", "truth", "truth_from", "simulate", "transforms", "derived", "statistics", "store")
+    places = {key: spec.get(key) for key in ("seed", *keys)}
+    places |= {f"define.{name}": text for name, text in spec.get("define", {}).items()}
+    places |= {f"fits.{name}": entry for name, entry in spec["fits"].items()}
+    kinds = {name: "levels" if isinstance(f, list) else next(iter(f)) for name, f in spec["factors"].items()}
+    places["factors"] = kinds | {"(order of variants)": [name for name in kinds if kinds[name] == "variants"]}
+    for name, factor in spec["factors"].items():
+        if kinds[name] == "strata":  # a stratum's number is stored, so it must keep its edges
+            edges = factor["strata"]
+            places |= {f"factors.{name}.strata[{k}]": edges[k : k + 2] for k in range(len(edges) - 1)}
+        for level, patch in factor["variants"].items() if kinds[name] == "variants" else ():
+            place = f"factors.{name}.variants.{level}"
+            places[place] = {key: change for key, change in patch.items() if key != "fits"}
+            places |= {f"{place}.fits.{fit}": patch.get("fits", {}).get(fit) for fit in spec["fits"]}
+    return {place: canonical(value) for place, value in places.items()}
+
+
+def conflicts(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    """Return one line for each difference between two identities that makes the stored rows wrong."""
+    return [line for place in wanted if place in stored for line in _differences(place, stored[place], wanted[place])]
+
+
+def _differences(place: str, old: Any, new: Any) -> Iterator[str]:
+    if old == new:
+        return
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for key in {**old, **new}:
+            yield from _differences(f"{place}.{key}", old.get(key, ...), new.get(key, ...))
+    else:
+        before, after = ("not given" if value in (None, ...) else f"{json.dumps(value):.200}" for value in (old, new))
+        yield f"{place}: stored {before}, now {after}"

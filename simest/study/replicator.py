@@ -1,0 +1,237 @@
+"""One replicate, from its seed to its rows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simest.arrays import Floats
+from simest.data.dataset import Dataset
+from simest.errors import SimestError, StudyError, suggest
+from simest.model import Model
+from simest.study.columns import Layout
+from simest.study.fits import FitPlan
+from simest.study.grid import Scenario
+from simest.study.identity import digest
+from simest.study.plan import Plan, Setting
+from simest.study.reshape import ORIGIN, without_columns
+from simest.study.rows import (
+    MAX_MESSAGE,
+    Row,
+    Rows,
+    failure,
+    fit_row,
+    observation_columns,
+    subject_columns,
+    true_columns,
+)
+from simest.study.streams import DESIGN, FACTORS, OBSERVATIONS, Streams
+from simest.study.study import Study
+from simest.study.transforms import Context
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from simest.estimation import Fit
+    from simest.simulation import Draw
+
+Job = tuple[Scenario, Iterable[int], Sequence[str]]  # a scenario, replicate numbers and fit names
+_DRAWS, _STATISTICS = digest("conditional draws"), digest("statistics")
+_MACHINE_FAULTS = (OSError, MemoryError, ImportError)  # no fault of the replicate: a later run must try it again
+
+
+@dataclass(frozen=True)
+class Replay:
+    """One fit of one replicate, ready to be made again."""
+
+    data: Dataset
+    model: Model
+    truth: dict[str, float]
+    factors: dict[str, Any]
+    fit: Callable[[], "Fit"]
+
+
+@dataclass
+class _Replicate:
+    """What the fits of one dataset share. Each piece is made when a fit first needs it."""
+
+    plan: Plan
+    layouts: dict[str, Layout]
+    number: int
+    factors: dict[str, float]
+    columns: Row
+    streams: Streams
+    settings: list[Setting]  # empty until the truth is known; shared by the replicates that have the same
+    draw: "Draw | None" = None
+    simulated: Dataset | None = None
+    chains: dict[int, Dataset] = field(default_factory=dict)
+    finished: dict[int, tuple[Dataset, Floats]] = field(default_factory=dict)
+
+    @property
+    def setting(self) -> Setting:
+        if not self.settings:
+            self.settings.append(self.plan.setting(self.factors, self.number, self.streams))
+        return self.settings[0]
+
+    def simulate(self) -> Dataset:
+        if self.simulated is None:
+            from simest import simulation
+
+            plan, setting = self.plan, self.setting
+            trial = plan.design.draw(setting.scope, self.streams.start(DESIGN))
+            data = trial.recorded
+            if plan.simulates:
+                self.draw = simulation.draw(plan.model, trial.actual, self.streams.start(OBSERVATIONS), setting.values)
+                data = (
+                    self.draw.data if trial.actual is data else data.with_columns({"DV": self.draw.data.columns["DV"]})
+                )
+            self.simulated = data
+        return self.simulated
+
+    def data_for(self, fit: FitPlan) -> tuple[Dataset, Floats | None]:
+        """Return the data that a fit sees, and each subject's place among the simulated ones, if that has changed."""
+        data = self.simulate()
+        if not fit.transforms:
+            return data, None
+        last = fit.transforms[-1].chain
+        if last not in self.finished:
+            data = data.with_columns({ORIGIN: data.subject.astype(float)})
+            for step in fit.transforms:
+                if step.chain not in self.chains:
+                    context = Context(self.setting.scope, self.setting.truth, self.streams.start(step.stream))
+                    self.chains[step.chain] = step.apply(data, context)
+                data = self.chains[step.chain]
+                if not len(data):
+                    raise StudyError(f"The transforms of {fit.place} left no subject in this dataset.")
+            self.finished[last] = without_columns(data, ORIGIN), data.columns[ORIGIN][data.offsets[:-1]]
+        return self.finished[last]
+
+
+class Replicator:
+    """Turns scenarios and replicate numbers into rows. They never depend on what else it was asked for."""
+
+    def __init__(self, study: Study) -> None:
+        if study.parts:
+            raise StudyError(f"The study has parts, which run one by one. Choose from: {', '.join(study.parts)}.")
+        self.study, self._streams = study, Streams(study.seed)
+
+    def run(self, jobs: Iterable[Job]) -> dict[str, "pa.Table"]:
+        """Return each table's rows for these jobs. A fit that fails is a row with a status and a message."""
+        self.study.require_functions()
+        rows = Rows(self.study.types)
+        for replicate, name in self._fits(jobs):
+            row, blocks = replicate.columns | {"model": name}, {}
+            try:
+                blocks = self._fit(replicate, replicate.plan.fits[name], row)
+            except _MACHINE_FAULTS:
+                raise
+            except Exception as error:
+                row |= failure(_explain(error))
+            rows.add(row, blocks)
+        return rows.tables()
+
+    def failed(self, jobs: Iterable[Job], message: str) -> dict[str, "pa.Table"]:
+        """Return the rows that record these jobs as failed, without simulating or fitting anything."""
+        rows = Rows(self.study.types)
+        for replicate, name in self._fits(jobs):
+            row = replicate.columns | {"model": name} | failure(message)
+            try:
+                row |= replicate.setting.aim(replicate.plan.fits[name], replicate.number, self._streams).truth
+            except SimestError as error:
+                row |= failure(f"{message} {error}")
+            rows.add(row, {})
+        return rows.tables()
+
+    def warm(self) -> None:
+        """Compile the simulating and the fitted models, by running one replicate of each that the study has."""
+        done = set()
+        for scenario in self.study.one_scenario_per_plan():
+            plan = self.study.plan(scenario)[0]
+            keys = {n: (plan.model.structure.key, f.model.structure.key, str(f.options)) for n, f in plan.fits.items()}
+            if names := [name for key, name in {key: name for name, key in keys.items()}.items() if key not in done]:
+                self.run([(scenario, [0], names)])
+                done |= set(keys.values())
+
+    def rebuild(self, scenario: Scenario, replicate: int, fit_name: str) -> Replay:
+        """Return one fit's dataset and starting model, exactly as `run` makes them."""
+        state, _ = next(self._fits([(scenario, [replicate], [fit_name])]))
+        fit = state.plan.fits[fit_name]
+        aim, data = state.setting.aim(fit, replicate, self._streams), state.data_for(fit)[0]
+        model = fit.model.with_values(dict(zip(fit.model.names, aim.start.tolist(), strict=True)))
+        factors = self.study.describe(scenario) | state.factors
+        return Replay(
+            data, model.replace(estimation=fit.estimation), state.setting.truth, factors, lambda: fit.run(data, aim)
+        )
+
+    def _fits(self, jobs: Iterable[Job]) -> Iterator[tuple[_Replicate, str]]:
+        for scenario, numbers, names in jobs:
+            plan, layouts = self.study.plan(scenario)
+            for name in set(names) - set(plan.fits):
+                raise StudyError(f"The study has no fit '{name}'. {suggest(name, plan.fits)}")
+            columns: Row = {"scenario": scenario.id}
+            levels: dict[str, float] = {}
+            strata = {}
+            for factor, k in zip(self.study.grid.factors, scenario.levels, strict=True):
+                if factor.kind == "strata":
+                    strata[factor.name], columns[f"stratum_{factor.name}"] = factor.levels[k], k
+                else:
+                    columns[f"factor_{factor.name}"] = factor.levels[k]
+                    levels |= {factor.name: factor.levels[k]} if factor.kind == "levels" else {}
+            drawn = sorted(strata)
+            labels, (low, high) = (
+                [f"factor_{name}" for name in drawn],
+                np.reshape([strata[n] for n in drawn], (-1, 2)).T,
+            )
+            shared: list[Setting] = []
+            for number in numbers:
+                self._streams.aim(scenario.key, number)
+                factors, own = levels, columns | {"replicate": number}
+                if drawn:
+                    values = (low + (high - low) * self._streams.start(FACTORS).random(len(drawn))).tolist()
+                    factors = levels | dict(zip(drawn, values, strict=True))
+                    own.update(zip(labels, values, strict=True))
+                settings = [] if drawn or plan.uncertainty else shared
+                replicate = _Replicate(plan, layouts, number, factors, own, self._streams, settings)
+                for name in names:
+                    yield replicate, name
+
+    def _fit(self, replicate: _Replicate, fit: FitPlan, row: Row) -> dict[str, Row]:
+        """Fill in `row` as far as the fit gets, and return its rows for the other tables."""
+        setting, layout = replicate.setting, replicate.layouts[fit.name]
+        row["n_parameters"] = fit.parameter_count
+        aim = setting.aim(fit, replicate.number, self._streams)
+        row |= aim.truth
+        data, origin = replicate.data_for(fit)
+        result = fit.run(data, aim)
+        row |= fit_row(result, layout)
+        if not np.isfinite(result.ofv):
+            return {}
+        if layout.epsilon_shrinkage:
+            row.update(zip((f"shrinkage_{name}" for name in fit.model.epsilons), result.epsilon_shrinkage, strict=True))
+        if fit.derived.names:
+            row |= fit.derived.estimates(result.values, result.covariance_matrix, setting.scope)
+        for name, statistic in fit.statistics.items():
+            try:
+                rng = self._streams.start(_STATISTICS)
+                row[name] = float(statistic(result, rng=rng, factors=dict(setting.scope), truth=dict(setting.truth)))
+            except MemoryError:
+                raise
+            except Exception as error:  # the fit itself stands
+                row["message"] = f"{row['message'] or ''} statistics.{name}: {_explain(error)}".strip()[:MAX_MESSAGE]
+        blocks = {}
+        if layout.subjects:
+            columns = subject_columns(result, data, layout)
+            columns |= true_columns(replicate.draw, replicate.simulate(), origin, layout)
+            if layout.draws:
+                draws = result.draw_etas(self._streams.start(_DRAWS))
+                columns.update(zip((f"draw_{name}" for name in result.effects), draws.T, strict=True))
+            blocks["subjects"] = {name: columns[name] for name in layout.subjects if name in columns} | {"ID": data.ids}
+        if layout.observations:
+            columns = observation_columns(result, data, layout)
+            blocks["observations"] = {name: columns[name] for name in (*layout.observations, "ID") if name in columns}
+        return blocks
+
+
+def _explain(error: Exception) -> str:
+    return str(error) if isinstance(error, SimestError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,81 @@
+"""Data files held inside a study, so that a stored study needs no other file."""
+
+import base64
+import hashlib
+import io
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simest.arrays import Floats
+from simest.data import Dataset, read_data
+from simest.errors import StudyError
+from simest.nonmem import is_control_stream, read_nonmem
+
+Packed = dict[str, Any]  # name, sha256 and packed
+
+
+def is_packed(source: Any) -> bool:
+    return isinstance(source, Mapping) and {"name", "sha256", "packed"} <= set(source)
+
+
+def pack_events(source: Any, folder: Path, place: str) -> Packed:
+    """Return an event table (a path, a DataFrame or a Dataset) in JSON-safe form."""
+    if is_packed(source):
+        return dict(source)
+    if isinstance(source, str | os.PathLike):
+        source = folder / source
+        source = read_nonmem(source)[1] if is_control_stream(source) else source
+    elif not hasattr(source, "columns"):
+        raise StudyError(f"{place} is {source!r:.60}. Give the path of a data file, or a DataFrame.")
+    data = read_data(source)
+    numeric = data.ids.dtype.kind in "iuf" and (data.ids == np.floor(data.ids)).all()
+    ids = data.ids.astype(np.int64) if numeric else np.array([str(label) for label in data.ids])
+    packed = _pack(Path(data.source).name, {"ID": ids, "": data.offsets.astype(np.int64), **data.columns})
+    return packed | {"unusable": dict(data.unusable)}
+
+
+def unpack_events(packed: Packed) -> Dataset:
+    columns = unpack_table(packed)
+    ids, offsets = columns.pop("ID"), columns.pop("").astype(np.int64)
+    return Dataset(ids, offsets, columns, packed["name"], unusable=packed.get("unusable", {}))
+
+
+def pack_table(source: Any, folder: Path, place: str) -> Packed:
+    """Return the numeric columns of a table (a CSV or Parquet path, a DataFrame or a mapping) in JSON-safe form."""
+    if is_packed(source):
+        return dict(source)
+    import pandas as pd
+
+    name = "the table"
+    try:
+        if isinstance(source, str | os.PathLike):
+            path, name = folder / source, Path(source).name
+            is_parquet = path.suffix.lower() == ".parquet"
+            source = pd.read_parquet(path) if is_parquet else pd.read_csv(path, na_values=["."], engine="pyarrow")
+        frame = pd.DataFrame(source).select_dtypes(["number", "bool"])
+    except (OSError, ValueError, TypeError) as error:
+        raise StudyError(f"{place} cannot be read: {error}. Give a CSV or Parquet file, or columns by name.") from None
+    if frame.empty:
+        raise StudyError(f"{place}: {name} has no rows of numbers. Give a header row and comma-separated numbers.")
+    return _pack(name, {str(key).strip(): column.to_numpy(float, na_value=np.nan) for key, column in frame.items()})
+
+
+def unpack_table(packed: Packed) -> dict[str, Floats]:
+    try:
+        with np.load(io.BytesIO(base64.b64decode(packed["packed"]))) as archive:
+            return {str(name): archive[f"arr_{k}"] for k, name in enumerate(archive["names"])}
+    except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile):
+        raise StudyError(f"The study's copy of {packed['name']} is damaged. Give the file itself again.") from None
+
+
+def _pack(name: str, columns: Mapping[str, Any]) -> Packed:
+    digest, buffer = hashlib.sha256(repr(list(columns)).encode()), io.BytesIO()
+    for column in columns.values():
+        digest.update(np.ascontiguousarray(column).tobytes())
+    np.savez_compressed(buffer, *columns.values(), names=np.array(list(columns)))
+    return {"name": name, "sha256": digest.hexdigest(), "packed": base64.b64encode(buffer.getvalue()).decode()}
