@@ -21,6 +21,8 @@ _HOMES = {
     "load_model": "model",
     "open_results": "analysis",
     "read_data": "data",
+    "read_nonmem": "nonmem",
+    "write_nonmem": "nonmem",
     "run": "runner",
 }
 __all__ = list(_HOMES)

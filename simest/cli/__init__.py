@@ -12,6 +12,7 @@ COMMANDS = {
     "status": "show the progress and failures of a study, also during its run",
     "replay": "rebuild one replicate, write its dataset and fit it again",
     "fit": "fit a model to a dataset",
+    "convert": "translate a NONMEM control stream into a model file, or back",
 }
 INTERRUPTED = 130
 

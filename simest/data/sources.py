@@ -16,6 +16,8 @@ from simest.data.table import MAX_BYTES, MAX_PREAMBLE, Cells, Table, check_size,
 from simest.data.text import read_text
 from simest.errors import DataError
 
+TEXTLESS = (".parquet", ".pq", ".xlsx", ".xlsm")
+
 
 def read_table(source: Any) -> Table:
     """Return the cells of a file, by its extension, or of a DataFrame."""

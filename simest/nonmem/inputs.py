@@ -1,0 +1,270 @@
+"""$INPUT and $DATA: the data as NM-TRAN reads them."""
+
+import operator
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from simest.arrays import Bools, Floats
+from simest.data import EVENT_COLUMNS, Dataset, complete_events
+from simest.data.assembly import assemble, find_subjects
+from simest.data.clock import DATE_ORDERS, elapsed_hours, has_clock
+from simest.data.numbers import parse_numbers
+from simest.data.sources import TEXTLESS, check_file, read_table
+from simest.data.table import Cells, Table, check_size, is_empty, is_header, matches, text_cells
+from simest.data.text import read_lines
+from simest.errors import DataError
+from simest.nonmem.stream import Line, Option, Stream
+
+_RESERVED = {"ID", "L1", "PCMT", *EVENT_COLUMNS, *DATE_ORDERS}
+_UNSUPPORTED = {"L2", "CONT", "CALL", "MRG_", "RAW_", "RPT_", "REPL_", "XVID1", "XVID2", "XVID3", "XVID4", "XVID5"}
+_NO_BEARING = ("WIDE", "NOWIDE", "REWIND", "NOREWIND", "LRECL", "CHECKOUT", "CHECKDATA", "NOOPEN", "NOFDATACSV")
+_TESTS = {
+    **dict.fromkeys((".EQ.", "==", "=", "", ".EQN."), operator.eq),
+    **dict.fromkeys((".NE.", "/=", ".NEN."), operator.ne),
+    **{".GT.": operator.gt, ">": operator.gt, ".GE.": operator.ge, ">=": operator.ge},
+    **{".LT.": operator.lt, "<": operator.lt, ".LE.": operator.le, "<=": operator.le},
+}
+_CONDITION = re.compile(r"""(\w+)\s*(\.[A-Z]{2,3}\.|[=/<>]=|[=<>]|)\s*("[^"]*"|'[^']*'|[^\s'"]+)""", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    data: Dataset
+    columns: dict[str, str]  # each label that the code can use, and its column
+
+
+@dataclass(frozen=True)
+class _Item:
+    name: str
+    synonym: str
+    dropped: bool
+
+
+def read_inputs(stream: Stream, source: Any) -> Inputs:
+    """Return the stream's data, or `source` in their place."""
+    line, items = stream.first("DATA"), _items(stream)
+    file, *options = stream.options("DATA") or [Option("", "", line)]
+    own = stream.path.parent / file.word.strip("'\"").replace("\\", "/")
+    settings: dict[str, list[Option]] = {}
+    for option in options:
+        key = option.among(("IGNORE", "ACCEPT", "NULL", "RECORDS", "NRECS", "TRANSLATE", "FDATACSV", *_NO_BEARING))
+        if key is None:
+            raise option.unsupported("DATA")
+        settings.setdefault(key.replace("NRECS", "RECORDS"), []).append(option)
+    if source is None and not os.path.isfile(own):
+        raise DataError(f"{line}: there is no data file {own}. Put it there, or give the data separately.")
+    labels = {label: item.name for item in items for label in (item.synonym, item.name) if label}
+    if source is None or _is_laid_out_alike(source, own, items):
+        table = _read_by_position(Path(source or own).expanduser(), items, settings)
+        data, columns = _events(stream, _filtered(table, labels, settings, stream), items, settings)
+    else:
+        data = _read_by_name(source, labels, settings, stream)
+        columns = {name.upper(): name for name in (*data.columns, *data.unusable)} | {"ID": "ID"}
+    return Inputs(data, columns | {label: columns[name] for label, name in labels.items() if name in columns})
+
+
+def _items(stream: Stream) -> list[_Item]:
+    items: list[_Item] = []
+    line = stream.first("INPUT")
+    for record in stream.all("INPUT"):
+        for match, line in record.scan(r"([^\s,=]+)(?:\s*=\s*([^\s,=]+))?"):
+            words = [word.upper() for word in match.groups() if word]
+            labels = sorted((word for word in words if word not in ("DROP", "SKIP")), key=lambda w: w not in _RESERVED)
+            name, synonym, *_ = [*labels, "", ""]
+            item = _Item("ID" if name == "L1" else name, synonym, len(labels) < len(words))
+            if not item.dropped:
+                if _UNSUPPORTED.intersection(labels) or not all(re.fullmatch(r"[A-Z]\w*", label) for label in labels):
+                    raise line.refusal(f"the $INPUT item {match[0]:.40} is not supported. Drop it with =DROP.")
+                if any(other.name == name and not other.dropped for other in items):
+                    raise line.refusal(f"$INPUT has {name} twice. Rename or drop one.")
+            items.append(item)
+    for name in ("ID", "DV", *(() if stream.all("PRED") else ("TIME",))):
+        if not any(item.name == name and not item.dropped for item in items):
+            raise line.refusal(f"$INPUT has no {name}. Name that column.")
+    return items
+
+
+def _is_laid_out_alike(source: Any, own: Path, items: list[_Item]) -> bool:
+    """Return whether other data are read by position. Those with a header that differs from $INPUT go by name."""
+    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() in TEXTLESS:
+        return False
+    check_file(path := Path(source).expanduser())
+    if os.path.isfile(own) and path.samefile(own):
+        return True
+    for text in read_lines(path)[:100].to_pylist():
+        if is_header(re.split(r"[\s,;|]+", text.strip())):
+            header = re.split(r"\s*,\s*|\s+", text.strip().lstrip("#@").upper())
+            pairs = zip(header, items, strict=False)
+            return len(header) >= len(items) and all(
+                item.dropped or own in (item.name, item.synonym) for own, item in pairs
+            )
+    return True
+
+
+def _read_by_position(path: Path, items: list[_Item], settings: dict[str, list[Option]]) -> Table:
+    check_file(path)
+    lines = read_lines(path)
+    marks = [option.value.strip("'\"") for option in settings.get("IGNORE", []) if not option.value.startswith("(")]
+    comments = [r"^\s*[A-Za-z@#]" if mark == "@" else "^" + re.escape(mark[:1]) for mark in ("#", *marks) if mark]
+    keep = ~matches(lines, "|".join([r"^\s*$", *comments]))
+    for option in settings.get("RECORDS", []):
+        if not re.fullmatch(r"\d{1,9}", option.value):
+            raise option.unsupported("DATA")
+        keep &= np.cumsum(keep) <= int(option.value)
+    lines, numbers = lines.filter(keep), np.flatnonzero(keep) + 1
+    if len(lines) and matches(lines[:1], r"(?i)(^|[\s,\"])(ID|TIME|DV)([\s,\"]|$)")[0]:
+        lines, numbers = lines[1:], numbers[1:]
+    check_size(str(path), len(lines), len(items))
+    lines = pc.replace_substring_regex(pc.utf8_trim(lines, " "), r" *[,\t] *| +", ",")
+    padded = pc.binary_join_element_wise(lines, *pa.array(["," * len(items), ""], lines.type))
+    rows = pc.split_pattern(padded, ",", max_splits=len(items))
+    cells = [pc.list_element(rows, index) for index in range(len(items))]
+    # A dropped column can still be filtered on, but a kept one of the same name comes first.
+    kept = {item.name for item in items if not item.dropped}
+    return Table(["" if item.dropped and item.name in kept else item.name for item in items], cells, numbers, str(path))
+
+
+def _read_by_name(source: Any, labels: dict[str, str], settings: dict[str, list[Option]], stream: Stream) -> Dataset:
+    if isinstance(source, Dataset):
+        return source
+    for option in settings.get("TRANSLATE", []):
+        raise option.line.refusal("$DATA TRANSLATE needs data laid out as in $INPUT. Give such a file.")
+    table = read_table(source)
+    names = [labels.get(name.upper(), name) for name in table.names]
+    stream.notes.append(f"{table.source}: the columns are taken by their names, not by their order in $INPUT.")
+    return assemble(_filtered(replace(table, names=names), labels, settings, stream, as_text=False))
+
+
+def _filtered(
+    table: Table, labels: dict[str, str], settings: dict[str, list[Option]], stream: Stream, as_text: bool = True
+) -> Table:
+    def holds(condition: str, line: Line) -> Bools:
+        match = _CONDITION.fullmatch(condition.strip())
+        if not match or match[2].upper() not in _TESTS or re.search(r"(?i)\.(AND|OR)\.", condition):
+            raise line.refusal(f"the $DATA condition '{condition:.60}' cannot be read. Write it as FLAG.EQ.1.")
+        name, test, wanted = labels.get(match[1].upper()), match[2].upper(), match[3].strip("'\"")
+        if name not in table.names:
+            raise line.refusal(
+                f"the $DATA condition uses {match[1]}, which {table.source} lacks. Add it or remove that."
+            )
+        cells, limit = table.cells[table.names.index(name)], _numbers(pa.array([wanted]), 0)[0]
+        values = _numbers(cells, 0)
+        by_value = _TESTS[test](values, limit)
+        if test in (".EQ.", "==", "=", "", ".NE.", "/=") and (as_text or np.isnan(limit)):
+            by_text = _TESTS[test](matches(pa.array(cells).cast(pa.string()), f"^{re.escape(wanted)}$"), True)
+            if wanted != "." and not np.isnan(limit) and (by_text != by_value).any():
+                stream.notes.append(
+                    f"{line}: {match[0]} compares text, as in NONMEM. With .EQN. other rows would match."
+                )
+            return by_text
+        if np.isnan(limit):
+            raise line.refusal(f"the $DATA condition '{match[0]:.60}' needs a number. Write one.")
+        if np.isnan(values).any():
+            raise DataError(_not_a_number(table, name, cells, values))
+        return by_value
+
+    def conditions(key: str) -> list[tuple[str, Line]]:
+        lists = [option for option in settings.get(key, []) if option.value.startswith("(") or key == "ACCEPT"]
+        return [(part, option.line) for option in lists for part in re.split(r"(?i),|\.OR\.", option.value.strip("()"))]
+
+    for condition in conditions("IGNORE"):
+        table = table.without(holds(*condition))
+    if accepted := [holds(*condition) for condition in conditions("ACCEPT")]:
+        table = table.without(~np.logical_or.reduce(accepted))
+    if len(table.lines) == 0:
+        raise DataError(f"{stream.first('DATA')}: no row of {table.source} is left. Check IGNORE and ACCEPT.")
+    return table
+
+
+def _numbers(cells: Cells, null: float) -> Floats:
+    """Return the values, with `null` for an empty cell and NaN for text. Fortran writes 2E-1 as 2-1 too."""
+    if not isinstance(cells, np.ndarray):
+        cells = text_cells(cells, ("", ".", "+", "-"))
+    values = parse_numbers(cells)
+    if not isinstance(cells, np.ndarray) and (np.isnan(values) & ~is_empty(cells)).any():
+        values = parse_numbers(pc.replace_substring_regex(cells, r"^([-+]?[\d.]+)([-+]\d+)$", r"\1e\2"))
+    return np.where(is_empty(cells), null, np.where(np.isinf(values), np.nan, values))
+
+
+def _not_a_number(table: Table, name: str, cells: Cells, values: Floats) -> str:
+    row = int(np.isnan(values).argmax())
+    return f"{table.place(row)}: {name} is {str(cells[row])!r:.60}, not a number. Correct it, or IGNORE the row."
+
+
+def _events(
+    stream: Stream, table: Table, items: list[_Item], settings: dict[str, list[Option]]
+) -> tuple[Dataset, dict[str, str]]:
+    """Return the rows, and the column of each $INPUT name."""
+    named = {item.name: cells for item, cells in zip(items, table.cells, strict=True) if not item.dropped}
+    null = next((float(option.value) for option in settings.get("NULL", []) if re.fullmatch(r"\d", option.value)), 0.0)
+    columns = {name: _numbers(cells, null) for name, cells in named.items()}
+    _, offsets = subjects = find_subjects(table, named["ID"] if np.isnan(columns["ID"]).any() else columns["ID"])
+    if "TIME" in columns:
+        columns |= _times(table, columns, np.repeat(offsets[:-1], np.diff(offsets)), settings)
+    del columns["ID"]
+    unusable = {name: _not_a_number(table, name, named[name], v) for name, v in columns.items() if np.isnan(v).any()}
+    spelled = {name: name for name in named} | {"MDV": "MDV", "EVID": "EVID"}
+    if stream.all("PRED"):  # without PREDPP these are ordinary covariates, and the rows may come in any order
+        backward = np.diff(columns.get("TIME", np.zeros(1))) < 0
+        ordinary = {"EVID", "CMT", "AMT", "RATE", "II", "ADDL", "SS"}
+        ordinary |= {"TIME"} if np.setdiff1d(np.flatnonzero(backward) + 1, offsets).size else set()
+        spelled |= {name: f"{name}_ITEM" for name in ordinary & named.keys()}
+    columns = {spelled[name]: values for name, values in columns.items() if name not in unusable}
+    unusable = {spelled[name]: fault for name, fault in unusable.items()}
+    for name in unusable.keys() & EVENT_COLUMNS:
+        raise DataError(unusable[name])
+    columns.setdefault("TIME", (np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))).astype(float))
+    data = complete_events(Dataset(_labels(subjects[0]), offsets, columns, table.source, table.lines, unusable))
+    if "EVID" not in columns:
+        data = data.with_columns({"EVID": np.where(data.columns["EVID"] == 0, 2 * data.columns["MDV"], 1.0)})
+    blank = matches(named["DV"], r"^\.?$") & data.observed
+    if blank.any() and not blank[data.observed].all():
+        stream.notes.append(
+            f"{table.place(int(blank.argmax()))}: an empty DV is an observation of {null:g}, as in NONMEM "
+            f"({blank.sum():,} in all). Set MDV to 1 to leave it out."
+        )
+    return data, spelled
+
+
+def _times(
+    table: Table, columns: dict[str, Floats], first: Any, settings: dict[str, list[Option]]
+) -> dict[str, Floats]:
+    """Return TIME and II in hours or in TRANSLATE's unit, rounded as NM-TRAN rounds what it converts."""
+    cells = dict(zip(table.names, table.cells, strict=True))
+    dated = next((name for name in DATE_ORDERS if name in cells), None)
+    times = {name: columns[name] for name in ("TIME", "II") if name in columns}
+    digits = {}
+    if dated or has_clock(cells["TIME"]):
+        resets = np.where(columns.get("EVID", np.zeros(1)) >= 3, np.arange(len(first)), 0)
+        origin, order = np.maximum.accumulate(np.maximum(first, resets)), DATE_ORDERS[dated or "DATE"]
+        clock = pc.replace_substring_regex(cells["TIME"], r"^\.?$", "0")
+        times["TIME"], digits["TIME"] = elapsed_hours(table, clock, cells.get(dated or "DATE"), (order,), origin), 2
+    if "II" in times and has_clock(cells["II"]):
+        hours, minutes = (pc.replace_substring_regex(cells["II"], part, "") for part in (":.*", "^[^:]*:?"))
+        times["II"], digits["II"] = _numbers(hours, 0) + _numbers(minutes, 0) / 60, 2
+    for option in settings.get("TRANSLATE", []):
+        for part in option.value.upper().strip("()").split(","):
+            match = re.fullmatch(r"(TIME|II)/([1-9]\d*(?:\.(\d*))?)(?:/(\d))?", "".join(part.split()))
+            if not match or match[1] not in times:
+                raise option.unsupported("DATA")
+            times[match[1]] = times[match[1]] / float(match[2])
+            digits[match[1]] = int(match[4] or len(match[3] or "")) or 2
+    return {name: np.round(times[name], places) for name, places in digits.items()}
+
+
+def _labels(ids: Any) -> Any:
+    """To NONMEM an ID that comes back is someone else. The second 7 is labelled 7#2."""
+    seen: Counter[Any] = Counter()
+    labels = []
+    for label in ids.tolist():
+        seen[label] += 1
+        labels.append(f"{label}#{seen[label]}" if seen[label] > 1 else str(label))
+    return ids if len(seen) == len(ids) else np.array(labels, object)
