@@ -8,34 +8,20 @@ from simest.errors import StudyError, suggest
 from simest.model import Formula
 
 BUILT_IN = ("kept", "covariance_ok", "at_boundary", "aic", "bic")
-TEST_COLUMNS = ("dofv_", "df_", "cutoff_", "p_", "significant_")
+TEST_COLUMNS = ("dofv_", "df_", "cutoff_", "p_", "significant_", "lenient_", "strict_")  # the last bound the cut-off
 LIMITS = ("lower_", "upper_")
 
 
-def check_report(study: Any, **overrides: Any) -> None:
+def check_report(study: Any) -> None:
     """Raise StudyError if the `report:` key of a Study, or of one of its parts, cannot be honoured."""
-    settings = Settings(merged(study.spec, overrides))
-    if study.parts:
-        check_parent(settings)
+    settings = Settings(study.spec.get("report"))
     for name, part in study.parts.items():
         try:
-            check_names(settings.for_part(part.spec.get("report"), overrides), part.spec, part.schemas)
+            check_names(settings.for_part(part.spec.get("report"), {}), part.spec, part.types)
         except StudyError as error:
             raise StudyError(f"parts.{name}: {error}") from None
     if not study.parts:
-        check_names(settings, study.spec, study.schemas)
-
-
-def merged(spec: Mapping[str, Any], overrides: Mapping[str, Any]) -> Any:
-    """Return the study's `report:` mapping with the caller's keys in place of its own."""
-    own = spec.get("report") or {}
-    return {**own, **overrides} if isinstance(own, Mapping) else overrides if own is True else own
-
-
-def check_parent(settings: Settings) -> None:
-    """Refuse settings that mean nothing for a study with no fits of its own."""
-    for key in set(settings.document) - {"title", "question", "module", "keep", "level", "figures"}:
-        raise StudyError(f"report.{key} is set on a study that has parts. Move it to the `report:` key of a part.")
+        check_names(settings, study.spec, study.types)
 
 
 def has_truth(quantity: Quantity, columns: Collection[str]) -> bool:
@@ -49,9 +35,9 @@ def group_column(name: str, columns: Collection[str]) -> str:
     return next((own for own in (f"stratum_{name}", f"factor_{name}") if own in columns), name)
 
 
-def check_names(settings: Settings, spec: Mapping[str, Any], schemas: Mapping[str, Any]) -> "Names":
+def check_names(settings: Settings, spec: Mapping[str, Any], types: Mapping[str, Any]) -> "Names":
     """Walk the settings in the order in which they are worked out, and return every name then known."""
-    known = Names(spec, schemas)
+    known = Names(spec, types)
     for name in BUILT_IN[1:]:
         known.add(name, "The report")
     known.check(settings.keep)
@@ -92,11 +78,8 @@ def check_names(settings: Settings, spec: Mapping[str, Any], schemas: Mapping[st
 class Names:
     """The columns of each table, with whether each is numeric, and the fits."""
 
-    def __init__(self, spec: Mapping[str, Any], schemas: Mapping[str, Any]) -> None:
-        self.own = {
-            table: {field.name: "string" not in str(field.type) for field in schema}
-            for table, schema in schemas.items()
-        }
+    def __init__(self, spec: Mapping[str, Any], types: Mapping[str, Any]) -> None:
+        self.own = {table: {name: kind != "string" for name, kind in own.items()} for table, own in types.items()}
         self.parameters: Mapping[str, Collection[str]] = spec["columns"]["parameters"]
         self.fits = list(spec["fits"])
 
@@ -213,6 +196,8 @@ def _check_power(settings: Settings, known: Names, spec: Mapping[str, Any]) -> N
         raise StudyError("report.power has nothing to find the power of. Add report.criteria or report.tests.")
     if power.methods and not settings.tests:
         raise StudyError("report.power.methods apply to likelihood-ratio tests. Add one under report.tests.")
+    if "mapped" in power.methods and "ofv" not in known.own["subjects"]:
+        raise StudyError("report.power.methods has 'mapped', which needs individual OFVs. Add ofv to store.subjects.")
     if power.over is not None:
         _require(power.over, factors, "report.power.over", "a factor")
         if not isinstance(factors[power.over], list) or min(factors[power.over]) <= 0:

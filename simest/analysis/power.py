@@ -1,5 +1,6 @@
 """Power against the size of a trial, three ways. Every curve is (sizes, power, low, high), in shares."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from simest.arrays import Floats, Ints
 
 Z = float(ndtri(0.975))
 RESAMPLES = 10_000
+Cutoffs = Sequence[float]  # the cut-off, then its lower and upper 95% limits, which differ only if it is calibrated
 _LARGEST_DRAW = 50  # subjects resampled one by one per step; the sum of more is taken as normal
 
 
@@ -20,6 +22,12 @@ class Curve:
     power: Floats
     low: Floats
     high: Floats
+
+    def widened(self, lenient: Floats, strict: Floats) -> "Curve":
+        """Return the curve with the error of its cut-off in the band, given the power at that one's two limits."""
+        low = self.power - np.hypot(self.power - self.low, self.power - strict)
+        high = self.power + np.hypot(self.high - self.power, lenient - self.power)
+        return Curve(self.sizes, self.power, low.clip(0, 1), high.clip(0, 1))
 
     def needed(self, target: float) -> tuple[float, float, float]:
         """Return the size that gives the target power, and the sizes at which the band reaches it."""
@@ -87,11 +95,12 @@ class Noncentrality:
         slope = unit * best.x**2
         return cls(slope, unit * low**2, unit * high**2, df, np.sort(chndtr(dofv, df, slope * sizes)))
 
-    def curve(self, sizes: Floats, cutoff: float) -> Curve:
-        """Return the power to exceed `cutoff` at each size."""
+    def curve(self, sizes: Floats, cutoffs: Cutoffs) -> Curve:
+        """Return the power to exceed the cut-off at each size."""
         from scipy.special import chndtr
 
-        return Curve(sizes, *(1 - chndtr(cutoff, self.df, k * sizes) for k in (self.slope, self.low, self.high)))
+        curve = Curve(sizes, *(1 - chndtr(cutoffs[0], self.df, k * sizes) for k in (self.slope, self.low, self.high)))
+        return curve.widened(*(1 - chndtr(limit, self.df, self.slope * sizes) for limit in cutoffs[1:]))
 
     @property
     def distance(self) -> float:
@@ -105,8 +114,8 @@ class Noncentrality:
         return 1.358 / len(self.shares) ** 0.5
 
 
-def mapped_curve(differences: Floats, strata: Ints, sizes: Floats, subjects_per_size: float, cutoff: float) -> Curve:
-    """Monte Carlo mapped power (Vong and others 2012): the share of resampled sums of individual dOFVs over `cutoff`.
+def mapped_curve(differences: Floats, strata: Ints, sizes: Floats, subjects_per_size: float, cutoffs: Cutoffs) -> Curve:
+    """Monte Carlo mapped power: the share of resampled sums of individual dOFVs that pass.
 
     Each stratum keeps its share of the subjects. The band moves every sum by the uncertainty of the mean difference.
     """
@@ -123,5 +132,7 @@ def mapped_curve(differences: Floats, strata: Ints, sizes: Floats, subjects_per_
             else:
                 sums += rng.choice(pool, (more, RESAMPLES)).sum(axis=0)
         drawn = wanted
-        points.append([np.mean(sums + side * Z * subjects * mean_error > cutoff) for side in (0, -1, 1)])
-    return Curve(sizes, *np.array(points).T)
+        bars = [cutoffs[0] + side * Z * subjects * mean_error for side in (0, 1, -1)]
+        points.append([np.mean(sums > bar) for bar in (*bars, *cutoffs[1:])])
+    power, low, high, lenient, strict = np.array(points).T
+    return Curve(sizes, power, low, high).widened(lenient, strict)

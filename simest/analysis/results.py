@@ -5,7 +5,7 @@ from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from simest.analysis import measures, outcomes
-from simest.analysis.checks import Names, check_names, check_parent, merged
+from simest.analysis.checks import Names, check_names
 from simest.analysis.database import Database, among, quoted
 from simest.analysis.groups import Groups, make_group, plain_group
 from simest.analysis.scoring import link_tables, score_fits
@@ -23,11 +23,11 @@ By = str | Sequence[str] | Mapping[str, Any] | None
 
 
 def open_results(location: Any, **settings: Any) -> "Results":
-    """Open a study's folder or S3 URI. Keywords replace those of its `report:` key, as in `keep="all"`."""
+    """Open a study's folder or S3 URI. Keywords update those of its `report:` key, as in `keep="all"`."""
     from simest.store import open_store
 
     store = open_store(location)
-    return Results(store, Settings(merged(store.manifest["study"], settings)), settings)
+    return Results(store, Settings(store.manifest["study"].get("report"), settings), settings)
 
 
 def _stacked(frames: Iterable["DataFrame"]) -> "DataFrame":
@@ -61,11 +61,9 @@ class Results:
             name: Results(part, settings.for_part(part.manifest["study"].get("report"), overrides), {})
             for name, part in store.parts.items()
         }
-        if self.parts:
-            check_parent(settings)
 
     def __repr__(self) -> str:
-        expected, stored, complete = (getattr(self.store.progress(), key) for key in ("expected", "stored", "complete"))
+        expected, stored, complete = self.store.progress()
         size = f"{stored:,} fits" if complete else f"partial, {stored:,} of {expected:,} fits"
         return f"<Results at {self.store.location}: {size}>"
 
@@ -198,15 +196,13 @@ class Results:
         """The columns and fits that formulas can use."""
         if self.parts:
             raise StudyError(f"This study has parts. Use one of them, as in .parts[{next(iter(self.parts))!r}].")
-        return check_names(
-            self.settings, self.spec, {name: self.store.dataset(name).schema for name in self.store.tables}
-        )
+        return check_names(self.settings, self.spec, self.store.manifest["tables"])
 
     @cached_property
     def factors(self) -> list[str]:
         """The columns that tell scenarios apart: each factor's stratum, or its level."""
-        columns = self.names.own["fits"]
-        levels = [name for name in columns if name.startswith("factor_") and f"true_{name}" not in columns]
+        columns = self.store.manifest["tables"]["fits"]
+        levels = [name for name in columns if name.startswith("factor_") and f"se_{name}" not in columns]
         return [stratum if (stratum := f"stratum_{name[7:]}") in columns else name for name in levels]
 
     @cached_property

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from simest.analysis.checks import TEST_COLUMNS, Names, has_truth
-from simest.analysis.database import DATASET, Database, among, literal, quoted
+from simest.analysis.database import DATASET, Database, among, literal, quoted, z_value
 from simest.analysis.settings import Comparison, Quantity, Selection, Settings
 
 WHOLE = '"every fit is stored"'  # false for a dataset of a partial store that lacks a fit which the settings compare
@@ -110,6 +110,7 @@ def _add_test(database: Database, name: str, test: Comparison, factors: Sequence
         f"WHERE f.model = {literal(test.full)} AND r.model = {literal(test.reduced)} AND f.kept AND r.kept"
     )
     p = database.call(chdtrc, ["df", "greatest(dofv, 0)"])
+    low = high = "cutoff"
     if test.calibrate:
         # Each dataset meets the null datasets that share its other factors, so that the cut-off follows N.
         null = {f"factor_{factor}": level for factor, level in test.calibrate.items()}
@@ -118,12 +119,18 @@ def _add_test(database: Database, name: str, test: Comparison, factors: Sequence
         nulls = f"count(*) FILTER ({is_null}) OVER (PARTITION BY {others}"
         cutoff = f"quantile_disc(dofv, {1 - test.alpha!r}) FILTER ({is_null}) OVER (PARTITION BY {others})"
         p = f"finite({nulls} ORDER BY dofv DESC) / {nulls}))"
+        # The order statistics that bound the true quantile with 95% confidence.
+        slack = f"{z_value(0.95)!r} * sqrt({test.alpha * (1 - test.alpha)!r} / {nulls}))"
+        pairs = f"SELECT *, {slack} AS slack FROM ({pairs})"
+        over = f"OVER (PARTITION BY {others})"
+        low = f"coalesce(max(dofv) FILTER ({is_null} AND p >= {test.alpha!r} + slack) {over}, 0)"
+        high = f"coalesce(min(dofv) FILTER ({is_null} AND p <= {test.alpha!r} - slack) {over}, 'inf'::DOUBLE)"
     elif test.cutoff is not None:
         cutoff = literal(test.cutoff)
     else:
         cutoff = database.call(_once_each(lambda df: chdtri(df, test.alpha)), ["df"])
     columns = [prefix + name for prefix in TEST_COLUMNS]
-    values = zip(("dofv", "df", "cutoff", "p", "(dofv > cutoff)::INT"), columns, strict=True)
+    values = zip(("dofv", "df", "cutoff", "p", "(dofv > cutoff)::INT", low, high), columns, strict=True)
     database.add_by_dataset(
         columns,
         f"SELECT {DATASET}, {', '.join(f'{value} AS {quoted(column)}' for value, column in values)} "

@@ -12,12 +12,12 @@ from simest.errors import StudyError, suggest
 from simest.model import Formula
 
 FIGURES = ("forest", "loop", "zip")
-INHERITED = ("keep", "level", "figures")  # what a part takes from the study that holds it
+_PAGE_KEYS = ("title", "question", "module")  # a part takes every other key from the study that holds it
 POWER_METHODS = ("parametric", "mapped")
 MAX_ENTRIES = 200
 _KEYS = (
-    *INHERITED,
-    *("title", "question", "module", "keep_together", "parameters", "quantities", "subject_quantities"),
+    *_PAGE_KEYS,
+    *("keep", "keep_together", "level", "figures", "parameters", "quantities", "subject_quantities"),
     *("tests", "selections", "criteria", "power", "summaries"),
 )
 Cuts = int | tuple[float, ...] | None  # a count of equal groups, the cut points, or a choice left to us
@@ -88,8 +88,9 @@ class Summary:
 class Settings:
     """A `report:` mapping whose form has been checked. `checks.check_names` sets it against a study's names."""
 
-    def __init__(self, document: Any) -> None:
-        given = mapping(plain(document or {}, "report", StudyError), "report", StudyError, _KEYS)
+    def __init__(self, document: Any, overrides: Mapping[str, Any] | None = None) -> None:
+        own = {} if document is None or isinstance(document, bool) else mapping(document, "report", StudyError)
+        given = mapping(plain(overlaid(own, overrides or {}), "report", StudyError), "report", StudyError, _KEYS)
         self.document = given = {key: value for key, value in given.items() if value is not None}
         self.title, self.question = str(given.get("title", "")), str(given.get("question", ""))
         self.module = _choice(given["module"], "report.module", _modules()) if "module" in given else None
@@ -109,9 +110,18 @@ class Settings:
 
     def for_part(self, own: Any, overrides: Mapping[str, Any]) -> "Settings":
         """Return a part's settings: what it inherits from these, then its own, then the caller's."""
-        inherited = {key: self.document[key] for key in INHERITED if key in self.document}
-        forced = {key: overrides[key] for key in INHERITED if key in overrides}
-        return Settings({**inherited, **mapping(own or {}, "report", StudyError), **forced})
+        inherited, forced = (
+            {key: value for key, value in given.items() if key not in _PAGE_KEYS}
+            for given in (self.document, overrides)
+        )
+        return Settings(overlaid(inherited, own or {}), forced)
+
+
+def overlaid(base: Any, changes: Any) -> Any:
+    """Return `base` with `changes`, where a mapping updates a mapping and anything else replaces what was there."""
+    if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
+        return changes
+    return {**base, **{key: overlaid(base.get(key), change) for key, change in changes.items()}}
 
 
 def formula(text: Any, place: str) -> Formula:

@@ -40,7 +40,7 @@ class Sizing:
 
 
 def size_factor(results: "Results") -> str | None:
-    """Return the factor that sets the trial's size: the one named, or else one that is the design's `subjects`, or N."""
+    """Return the factor that sets the trial's size: the one named, or else the design's `subjects`, or N."""
     factors, design = results.spec.get("factors", {}), results.spec.get("design")
     subjects = design.get("subjects") if isinstance(design, Mapping) else None
     likely = (name for name in (subjects, "N") if isinstance(name, str) and isinstance(factors.get(name), list))
@@ -53,9 +53,8 @@ def sizings(results: "Results") -> list[Sizing]:
     others = [column for column in results.factors if column != f"factor_{over}"]
     rates = results.power(by=[*others, *([f"factor_{over}"] if over else [])])
     found = []
-    for (outcome, model, *levels), rows in (
-        rates.groupby(["outcome", "model", *others], sort=False) if len(rates) else ()
-    ):
+    sets = rates.groupby(["outcome", "model", *others], sort=False) if len(rates) else ()
+    for (outcome, model, *levels), rows in sets:
         factors = dict(zip(others, levels, strict=True))
         test = settings.tests.get(outcome)
         if test and test.calibrate and all(factors.get(f"factor_{f}") == at for f, at in test.calibrate.items()):
@@ -73,7 +72,7 @@ def sizings(results: "Results") -> list[Sizing]:
 
 
 def sample_sizes(found: list[Sizing], target: float) -> pd.DataFrame:
-    """Return, per curve, the size needed with its 95% Monte Carlo interval. A missing size is out of the curve's reach."""
+    """Return, per curve, the size needed with its 95% Monte Carlo interval; NaN where the curve falls short."""
     rows = []
     for sizing in found:
         sizes = dict(zip(("size", "size_low", "size_high"), sizing.curve.needed(target), strict=True))
@@ -96,27 +95,26 @@ def _modelled(
     results: "Results", name: str, test: Comparison, factors: Mapping[str, Any], over: str | None
 ) -> Iterator[Sizing]:
     power, size = results.settings.power, quoted(f"factor_{over}") if over else "n_subjects"
-    dofv, df, cutoff = (quoted(f"{prefix}_{name}") for prefix in ("dofv", "df", "cutoff"))
+    columns = ", ".join(f"{quoted(f'{own}_{name}')} AS {own}" for own in ("dofv", "df", "cutoff", "lenient", "strict"))
     same = "".join(f" AND {quoted(column)} = {literal(level)}" for column, level in factors.items())
-    rows = f"FROM fits WHERE {among([test.full])} AND {cutoff} IS NOT NULL AND {size} > 0{same}"
+    rows = f"FROM fits WHERE {among([test.full])} AND {quoted(f'cutoff_{name}')} IS NOT NULL AND {size} > 0{same}"
     data = results.sql(
-        f"SELECT {dofv} AS dofv, {size}::DOUBLE AS size, {df} AS df, {cutoff} AS cutoff, n_subjects {rows} "
-        f"ORDER BY replicate, scenario LIMIT {MAX_ROWS}"
+        f"SELECT {columns}, {size}::DOUBLE AS size, n_subjects {rows} ORDER BY replicate, scenario LIMIT {MAX_ROWS}"
     )
     positive = data[data["dofv"] > 0]
     if positive.empty:
         return
     largest = data[data["size"] == data["size"].max()] if over else data
-    critical = largest["cutoff"].mean()
+    cutoffs = largest[["cutoff", "lenient", "strict"]].mean().tolist()
     fitted = Noncentrality.fit(positive["dofv"].to_numpy(), positive["size"].to_numpy(), data["df"].median())
     # Far enough for 99% power, or for 20 times the largest trial where the effect is too small for that.
-    reach = min((critical**0.5 + 2.5) ** 2 / fitted.slope, 20 * data["size"].max())
+    reach = min((max(cutoffs[0], 0) ** 0.5 + 2.5) ** 2 / fitted.slope, 20 * data["size"].max())
     reach = max(reach, data["size"].max()) if data["size"].nunique() > 1 and over else reach
     if "parametric" in power.methods:
         notes = [f"{len(data) - len(positive)} dOFVs not above 0 were left out."] if len(positive) < len(data) else []
         if fitted.distance > fitted.allowed:
             notes.append("The dOFVs do not follow a noncentral chi-square: do not trust this curve.")
-        curve = fitted.curve(sizes_up_to(reach, 200), critical)
+        curve = fitted.curve(sizes_up_to(reach, 200), cutoffs)
         yield Sizing(name, test.full, factors, "parametric", curve, len(positive), " ".join(notes), fitted)
     if "mapped" in power.methods:
         chosen = f"{rows} AND {size} = {literal(data['size'].max())}" if over else rows
@@ -128,12 +126,12 @@ def _modelled(
             f"{literal(test.full)} AND r.model = {literal(test.reduced)} AND isfinite(r.ofv - f.ofv)"
         )
         if subjects.empty:
-            raise StudyError("report.power.methods has 'mapped', which needs individual OFVs. Store the subjects.")
+            return
         strata, levels = pd.factorize(subjects["stratum"], sort=True, use_na_sentinel=False)
         if len(levels) > 50:
             raise StudyError(f"report.power.stratify is '{power.stratify}', with over 50 values. Name a category.")
         per_size = (largest["n_subjects"] / largest["size"]).mean()
-        curve = mapped_curve(subjects["difference"].to_numpy(), strata, sizes_up_to(reach, 60), per_size, critical)
+        curve = mapped_curve(subjects["difference"].to_numpy(), strata, sizes_up_to(reach, 60), per_size, cutoffs)
         note = f"Fewer than {FEW_SUBJECTS:,} subjects were mapped." if len(subjects) < FEW_SUBJECTS else ""
         yield Sizing(name, test.full, factors, "mapped", curve, len(subjects), note)
 

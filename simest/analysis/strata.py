@@ -16,7 +16,7 @@ QUANTILES |= {"q75": 0.75, "q95": 0.95, "q97.5": 0.975, "q99.5": 0.995}
 def distribution(database: Database, label: str, value: str, table: str, rows: str, groups: Groups) -> "pd.DataFrame":
     """Return the counts, mean, SD and quantiles of `value` over the kept fits among `rows`.
 
-    The counts attempted, converged and used are of fits, and `n` is of values. Subjects of one dataset share their fit's
+    Attempted, converged and used count fits, and `n` counts values. Subjects of one dataset share their fit's
     errors, so the mean's SE is that of a ratio of sums over datasets. A quantile's SE is sqrt(p (1 - p) / n) times the
     slope of the quantile function, widened by the same design effect as the mean's.
     """

@@ -27,7 +27,7 @@ def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
     rows = _shown(layout, rows)
     if rows.empty:
         return
-    for finding in (findings.precision, findings.bias, findings.coverage) if lead else ():
+    for finding in (findings.smallest_design, findings.precision, findings.bias, findings.coverage) if lead else ():
         finding(page, layout, rows)
     text = "Each ± is one Monte Carlo standard error. Variabilities are scored as variances."
     if layout.by_factor:
@@ -47,7 +47,7 @@ def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
             page.heat(rows, layout.keys, "parameter", measure, caption, centre, span)
     absolute = ["truth", "mean", "bias", "bias_mcse", "rmse", "rmse_mcse"]
     caption = "In the parameters' own units, which also serves where the truth is 0"
-    page.table(rows[[*layout.keys, "parameter", *_COUNTS, *absolute]], caption, folded=True)
+    page.table(rows[[*layout.keys, "parameter", *_COUNTS, *absolute]], caption, folded=bool(parameters))
     if parameters and layout.levels and "loop" in results.settings.figures:
         caption = "Nested-loop plot: every scenario in order, with the factors' levels traced below."
         if layout.by_factor:

@@ -61,7 +61,7 @@ def add_power(page: Page, layout: Layout, lead: bool) -> None:
     if fitted := [sizing for sizing in curves if sizing.noncentrality][:4]:
         page.figure(
             _diagnostic_figure(fitted, [f"{own.outcome} {layout.label(own.factors)}" for own in fitted]),
-            "Check of the parametric method: the dOFVs' own distribution, less the noncentral chi-square fitted to them. "
+            "Check of the parametric method: the dOFVs' distribution, less the noncentral chi-square fitted to them. "
             "A line that leaves the band means that its power curve should not be trusted.",
         )
 
@@ -95,14 +95,14 @@ def _definition(name: str, settings: Settings) -> str:
 def _labels(layout: Layout, curves: Sequence[Sizing]) -> list[str]:
     """Return what tells each curve from the others."""
     words = [(layout.label(own.factors), own.model, _METHODS[own.method]) for own in curves]
-    varied = [k for k in range(3) if len({word[k] for word in words}) > 1]
+    varied = [k for k in range(3) if len({word[k] for word in words}) > 1 or (k == 0 and words[0][0])]
     return [", ".join(word[k] for k in varied) for word in words]
 
 
 def _needed(sizing: Sizing, size: str, target: float) -> str:
     (needed, low, high), curve = sizing.curve.needed(target), sizing.curve
     if np.isnan(needed):
-        return f"not reached by {size} = {curve.sizes[-1]:,g} ({shown(100 * curve.power[-1])}% there)"
+        return f"{size} over {curve.sizes[-1]:,g}, where power is {shown(100 * curve.power[-1])}%"
     if needed == curve.sizes[0]:
         return f"{size} = {needed:,g} or fewer"
     lower = f"{low:,g} or fewer" if low == curve.sizes[0] else f"{low:,g}"
@@ -115,18 +115,13 @@ def _answer_size(page: Page, layout: Layout, name: str, curves: Sequence[Sizing]
     needs = [own.curve.needed(target)[0] for own in curves]
     said = [(_needed(own, size, target), label) for own, label in zip(curves, _labels(layout, curves), strict=True)]
     first = next((k for k, need in enumerate(needs) if not np.isnan(need)), 0)
-    headline = f"{said[first][0]}, with {said[first][1]}" if said[first][1] else said[first][0]
-    others = [f"With {label}: {text}." for k, (text, label) in enumerate(said) if k != first]
+    headline = " · ".join(filter(None, said[first]))
+    others = [f"For {label}: {text}." for k, (text, label) in enumerate(said) if k != first]
     others = others[:5] + ([f"The table below has {len(others) - 5} more."] if len(others) > 5 else [])
     notes = dict.fromkeys(own.note for own in curves if "trust" in own.note or own.method == "mapped")
     detail = " ".join([*others, *notes, "" if np.isnan(needs[first]) else "Ranges are 95% Monte Carlo intervals."])
     topic = f"Size for {100 * target:g}% power to pass {name}"
-    page.answer(
-        topic,
-        headline[0].upper() + headline[1:] if np.isnan(needs[first]) else headline,
-        detail.strip(),
-        alert=bool(np.isnan(needs[first])),
-    )
+    page.answer(topic, headline, detail.strip(), alert=bool(np.isnan(needs[first])))
 
 
 def _answer_rate(page: Page, layout: Layout, name: str, rates: pd.DataFrame) -> None:
@@ -148,7 +143,8 @@ def _power_figure(curves: Sequence[Sizing], labels: Sequence[str], size: str, ta
             panel.plot([needed, needed], [0, 100 * target], ":", color=colour, linewidth=1)
     panel.axhline(100 * target, color=GREY, linestyle="--", linewidth=1)
     panel.set(xlabel=size, ylabel="Power (%)", ylim=(0, 102))
-    panel.locator_params(axis="x", nbins=10, integer=True)
+    panel.set_yticks(range(0, 101, 20))
+    panel.locator_params(axis="x", nbins=10, integer=True, steps=[1, 2, 5, 10])
     if len(curves) > 1:
         add_legend(figure, labels, 3)
     return figure

@@ -23,6 +23,7 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "simest",
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.edgecolor": GREY,
     "axes.titlesize": 9.5,
     "axes.titley": 1.0,
@@ -40,9 +41,9 @@ _STYLE: dict[Any, Any] = {
 @contextmanager
 def style() -> Iterator[None]:
     """Apply the shared look, and put the caller's own matplotlib settings back afterwards."""
-    import matplotlib as mpl
+    from matplotlib import rc_context
 
-    with mpl.rc_context({**_STYLE, "axes.prop_cycle": mpl.cycler(color=COLOURS)}), warnings.catch_warnings():
+    with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, in its own fonts
         yield
 
@@ -85,9 +86,10 @@ def clipped(text: str, length: int) -> str:
 
 def image_uri(figure: "Figure") -> str:
     """Return a figure as an SVG data URI, whose size does not grow with the number of points."""
-    for axes in figure.axes:
+    panels: list[Any] = figure.axes
+    for axes in panels:
         marks = [(line, len(line.get_path().vertices)) for line in axes.lines if line.get_marker() not in ("None", "")]
-        marks += [(own, max(len(own.get_paths()), len(own.get_offsets()))) for own in axes.collections]  # type: ignore[arg-type,misc]
+        marks += [(own, max(len(own.get_paths()), len(own.get_offsets()))) for own in axes.collections]
         for artist, count in marks:
             if count > _DENSE:
                 artist.set_rasterized(True)

@@ -9,6 +9,7 @@ from simest.report.layout import Layout
 from simest.report.page import Page
 from simest.report.tables import shown, with_error
 
+RMSE_LIMITS = {"theta": 30, "derived": 30, "eta": 50, "epsilon": 50}  # percent
 BIAS_LIMIT = 10  # percent
 COVERAGE_SLACK = 3  # points under the nominal level
 FAILURE_LIMIT = 5  # percent
@@ -17,7 +18,33 @@ FAILURE_LIMIT = 5  # percent
 def percent(row: Mapping[Any, Any], measure: str) -> str:
     """Return a measure in percent with its Monte Carlo SE."""
     value, error = with_error(row[measure], row[f"{measure}_mcse"])
-    return f"{value}% ± {error}" if error else f"{value}%"
+    return f"{value}%\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{error}" if error else f"{value}%"
+
+
+def smallest_design(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
+    """Name the scenario with the fewest observations that meets the customary bars for precision."""
+    results, fit = layout.results, layout.fits[0]
+    if layout.by_factor or results.settings.criteria or results.settings.tests:
+        return
+    sizes = results.stratify("n_observations", by=results.factors, fit=fit)
+    observations = sizes["mean"].groupby(pd.Series(layout.labels(sizes)), sort=False).mean().dropna().round()
+    bars = rows["parameter"].map(results.names.parameters.get(fit, {})).map(RMSE_LIMITS)
+    own = rows.assign(excess=rows["relative_rmse"] / bars)[rows["model"] == fit].dropna(subset="excess")
+    if own.empty or not observations.max() > 1.1 * observations.min():
+        return
+    hardest = own.loc[own.groupby("scenario", sort=False)["excess"].idxmax()].set_index("scenario")
+    enough = hardest.assign(size=observations)[hardest["excess"] < 1].sort_values(["size", "excess"])
+    best = enough.index[0] if len(enough) else hardest["excess"].idxmin()
+    limit = f"{hardest['parameter'][best]}, at {percent(hardest.loc[best].to_dict(), 'relative_rmse')}"
+    topic = (
+        f"Smallest design with RMSE under {RMSE_LIMITS['theta']}% for thetas and {RMSE_LIMITS['eta']}% for variances"
+    )
+    if len(enough):
+        others = f"{len(enough)} of the {len(hardest)} scenarios are precise enough."
+        detail = f"It takes {observations[best]:,.0f} observations, and its nearest to the bar is {limit}. {others}"
+        page.answer(topic, best, detail)
+    else:
+        page.answer(topic, "None of these", f"The nearest is {best}, held back by {limit}.", alert=True)
 
 
 def precision(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
@@ -53,7 +80,7 @@ def bias(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
     biased = rows[size - margin > BIAS_LIMIT]
     worst = rows.loc[(size - margin).idxmax() if len(biased) else size.idxmax()].to_dict()
     if len(biased):
-        headline = f"Over {BIAS_LIMIT}% in {_listed(biased['parameter'])}"
+        headline = f"Over {BIAS_LIMIT}% in {_listed(layout, biased)}"
     elif (size + margin < BIAS_LIMIT).all():
         headline = f"Under {BIAS_LIMIT}% in every parameter shown"
     else:
@@ -71,7 +98,7 @@ def coverage(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
     bar = nominal - COVERAGE_SLACK
     short = rows[rows["coverage"] + 2 * (max(bar, 0) * (100 - bar) / rows["with_se"]) ** 0.5 < bar]
     worst = rows.loc[(short if len(short) else rows)["coverage"].idxmin()].to_dict()
-    headline = f"Too low for {_listed(short['parameter'])}" if len(short) else "None clearly too low"
+    headline = f"Too low for {_listed(layout, short)}" if len(short) else "None clearly too low"
     detail = (
         f"The median is {shown(rows['coverage'].median())}%. "
         f"The lowest is for {worst['parameter']}: {percent(worst, 'coverage')}{layout.where(worst)}."
@@ -91,6 +118,8 @@ def convergence(page: Page, layout: Layout, pooled: pd.DataFrame, rows: pd.DataF
     page.answer("Convergence", f"{converged:,} of {attempted:,} fits converged", detail, alert)
 
 
-def _listed(names: pd.Series) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:4]) + (f" and {len(distinct) - 4} more" if len(distinct) > 4 else "")
+def _listed(layout: Layout, rows: pd.DataFrame) -> str:
+    """Return the rows' parameters, and their fits unless those are all the fits."""
+    names, fits = [name for name in layout.parameters if name in set(rows["parameter"])], rows["model"].unique()
+    text = ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
+    return text if len(fits) == len(layout.fits) else f"{text} (fit {', '.join(fits)})"

@@ -44,7 +44,7 @@ class Layout:
         return [name for name in results.settings.parameters if name in results.estimands] or estimated[:MAX_PARAMETERS]
 
     def rows(self, table: Table, by_scenario: pd.DataFrame | None = None, **options: Any) -> pd.DataFrame:
-        """Return one of the results' tables with a label under `heading`, reusing `by_scenario` if that is the layout."""
+        """Return one of the results' tables with a label under `heading`, reusing `by_scenario` if it serves."""
         if not self.by_factor:
             frame = table(**options) if by_scenario is None else by_scenario
             return frame.assign(scenario=self.labels(frame))
@@ -54,7 +54,7 @@ class Layout:
             frame = table(by={column: 8 if cut else None}, **options)
             levels = [self.level(column, value) for value in frame.pop(column)]
             factor = column.partition("_")[2]
-            labels = {"factor": factor, "level": levels, self.heading: [f"{factor} {level}" for level in levels]}
+            labels = {"factor": factor, "level": levels, self.heading: [f"{factor}={level}" for level in levels]}
             frames.append(pd.concat([pd.DataFrame(labels), frame], axis=1))
         return pd.concat(frames, ignore_index=True)
 
@@ -67,7 +67,7 @@ class Layout:
     def label(self, levels: Mapping[Any, Any]) -> str:
         """Return the levels of the factors that vary, in words."""
         varied = {column: value for column, value in levels.items() if column in self.levels}
-        return ", ".join(f"{column.partition('_')[2]} {self.level(column, value)}" for column, value in varied.items())
+        return ", ".join(f"{column.partition('_')[2]}={self.level(column, value)}" for column, value in varied.items())
 
     def level(self, column: str, value: Any) -> str:
         """Return a level in words; a stratum is its range."""
@@ -83,7 +83,7 @@ class Layout:
         return self.scenarios * len(self.fits) * rows_per_fit <= MAX_CSV_ROWS
 
     def where(self, row: Mapping[Any, Any]) -> str:
-        """Return a row's place, such as ' (N 20, fit full)', or nothing if the study has just one."""
+        """Return a row's place, such as ' (N=20, fit full)', or nothing if the study has just one."""
         places = [row[self.heading]] if self.levels else []
         places += [f"fit {row['model']}"] if len(self.fits) > 1 else []
         return f" ({', '.join(places)})" if places else ""

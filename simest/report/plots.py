@@ -67,7 +67,9 @@ def nested_loop(layout: Layout, rows: pd.DataFrame, parameters: Sequence[str]) -
                 else:
                     panel.plot(np.repeat(x, 2) + np.tile([-0.5, 0.5], len(x)), np.repeat(y, 2), color=colour)
             panel.axhline(0, color=GREY, linewidth=0.6)
+            panel.update_datalim([(0, 5), (0, 0 if column else -5)])  # or noise around no bias would fill the panel
             panel.set(xticks=[], xlim=(-0.5, x[-1] + 0.5), ylabel="" if column else clipped(parameter, 12))
+            panel.autoscale_view(scalex=False)
             panel.spines["bottom"].set_visible(False)
             panel.locator_params(axis="y", nbins=3)
             _tame(panel, "y", own[measure])

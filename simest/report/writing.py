@@ -20,7 +20,7 @@ MAX_LISTING = 50_000
 def write_report(location: Any, **settings: Any) -> str:
     """Write `report/index.html` and its CSV files, from the store alone, and return where the page is.
 
-    Keywords replace those of the study's `report:` key, as in `keep="converged and covariance_ok"`.
+    Keywords update those of the study's `report:` key, as in `keep="converged and covariance_ok"`.
     """
     results = open_results(location, **settings)
     store, progress = results.store, results.store.progress()

@@ -64,6 +64,14 @@ def test_a_calibrated_cutoff_restores_the_type_one_error(tmp_path):
     assert results.stratify("p_fair", where="factor_EFFECT == 0")["mean"][0] == pytest.approx(0.5, abs=0.001)
 
 
+def test_the_error_of_a_calibrated_rate_includes_that_of_its_cutoff(tmp_path):
+    # Delta method: the cut-off adds (density under the effect / density under the null)^2 alpha (1 - alpha) / n.
+    tests = {"fair": {**TEST, "calibrate": {"EFFECT": 0}}}
+    row = simest.open_results(z_trials(tmp_path, [4], [0.0, 1.0], 20_000, {"tests": tests})).power().iloc[1]
+    power, ratio = stats.ncx2.sf(CUTOFF, 1, 4), stats.ncx2.pdf(CUTOFF, 1, 4) / stats.chi2.pdf(CUTOFF, 1)
+    assert row.rate_mcse == pytest.approx(100 * np.sqrt((power * (1 - power) + ratio**2 * 0.0475) / 20_000), rel=0.15)
+
+
 def test_the_size_needed_is_exact_for_a_z_test_and_never_extrapolated():
     sizes = np.array([50.0, 200.0])
     power = stats.norm.cdf(EFFECT * np.sqrt(sizes) - 1.96)

@@ -22,7 +22,7 @@ def test_the_page_leads_with_the_findings_and_needs_no_network(tmp_path):
     rng, size = np.random.default_rng(1), np.repeat([20.0, 80.0], 300)
     fits = {"scenario": [f"s{n}" for n in size], "factor_N": size, "true_CL": 5.0, "se_CL": 2 / size**0.5}
     page = page_of(write_store(tmp_path, fits | {"CL": rng.normal(6, 2 / size**0.5)}, factors={"N": [20.0, 80.0]}))
-    for finding in ("Most precise: N 80", "Over 10% in CL", "Too low for CL", "600 of 600 fits converged"):
+    for finding in ("Most precise: N=80", "Over 10% in CL", "Too low for CL", "600 of 600 fits converged"):
         assert finding in page
     assert page.count("<img") == 3
     assert "partial" not in page
@@ -31,6 +31,21 @@ def test_the_page_leads_with_the_findings_and_needs_no_network(tmp_path):
     assert all((tmp_path / "report" / link).is_file() for link in links)
     written = pd.read_csv(tmp_path / "report" / "summary.csv")
     assert written.relative_bias.to_numpy() == pytest.approx(simest.open_results(tmp_path).summary().relative_bias)
+
+
+def test_the_smallest_design_that_is_precise_enough_is_named(tmp_path):
+    size, error = np.repeat([10.0, 20.0, 40.0], 2), np.array([0.4, -0.4, 0.25, -0.25, 0.1, -0.1])
+    fits = {"scenario": [f"s{n}" for n in size], "factor_N": size, "n_observations": 3 * size, "P": 1 + error}
+    page = page_of(write_store(tmp_path, fits | {"true_P": 1.0}, factors={"N": [10.0, 20.0, 40.0]}), figures=[])
+    assert "<b>N=20</b><p>It takes 60 observations" in page
+
+
+def test_a_store_with_no_rows_yet_has_a_page_and_empty_tables(tmp_path):
+    store = write_store(tmp_path, {"P": [1.0], "true_P": 1.0}, report={"criteria": {"c": "P > 0"}}, expected=5)
+    next(store.glob("fits/*/*.parquet")).unlink()
+    assert "partial: 0 of 5 fits" in page_of(store)
+    results = simest.open_results(store)
+    assert all(table.empty for table in (results.fits, results.summary(), results.power(), results.sample_size()))
 
 
 def test_a_partial_store_says_so(tmp_path):
