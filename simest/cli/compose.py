@@ -5,7 +5,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hydra.core.override_parser.types import Override
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -37,14 +39,11 @@ def compose(file: str | None, overrides: Sequence[Override]) -> Composed:
     chosen = [str(each.value()) for each in overrides if each.key_or_group == "study"]
     if file and chosen:
         raise StudyError(f"Both {file} and study={chosen[-1]} name a study. Give one of them.")
-    path = _locate(file or (chosen or [root.pop("defaults")[-1]["study"]])[-1])
-    for_hydra = [each for each in overrides if each.package or each.key_or_group.startswith(("hydra.", "hydra/"))]
+    path = _locate(file or (chosen or [root["defaults"][-1]["study"]])[-1])
+    document = read_yaml(path, StudyError)
+    for_hydra = [each for each in overrides if _is_for_hydra(each, document.get("defaults"))]
     try:
-        document = read_yaml(path, StudyError)
-        if for_hydra or "defaults" in document:
-            document = _with_groups(document, path.parent, for_hydra)
-        else:  # what Hydra would make of it, without the wait for its plugins
-            document = {key: value for key, value in root.items() if key != "defaults"} | document
+        document = _with_groups(document, path.parent, for_hydra)
         stage = document.pop("report") if isinstance(document.get("report"), bool) else True
         for override in overrides:
             if override.key_or_group == "report" and isinstance(override.value(), bool):
@@ -61,6 +60,14 @@ def compose(file: str | None, overrides: Sequence[Override]) -> Composed:
     return Composed(document, path.parent, options | {"report": stage})
 
 
+def _is_for_hydra(override: Override, defaults: Any) -> bool:
+    """Tell whether an override sets Hydra itself, or chooses from a group of the study's defaults list."""
+    entries = defaults if isinstance(defaults, list) else []
+    groups = {str(group).lstrip("/") for entry in entries if isinstance(entry, dict) for group in entry}
+    key = override.key_or_group
+    return bool(override.package) or key in groups or key.startswith(("hydra.", "hydra/"))
+
+
 def _locate(name: str) -> Path:
     if Path(name).is_file() or Path(name).suffix in (".yaml", ".yml"):
         return Path(name).resolve()
@@ -70,14 +77,14 @@ def _locate(name: str) -> Path:
 
 
 def _with_groups(document: dict[str, Any], folder: Path, overrides: Sequence[Override]) -> dict[str, Any]:
-    """Compose a study that has a defaults list, from the groups under conf/ and beside the study's file."""
-    import hydra
-    from hydra.core.config_store import ConfigStore
+    """Compose the root, a study and its defaults list, from the groups under conf/ and beside the study's file.
 
+    The study comes as a mapping because Hydra's own reader takes `010` for 8 and `no` for false, unlike `Study`.
+    """
     if isinstance(document.get("defaults"), list) and "_self_" not in document["defaults"]:
         document["defaults"].append("_self_")
     ConfigStore.instance().store(name="_chosen", group="study", package="_global_", node=document)
-    texts = ["study=_chosen", f"hydra.searchpath=['file://{folder.as_posix()}']"]
+    texts = ["study=_chosen", f"hydra.searchpath=[{QuotedString(f'file://{folder}', Quote.single).with_quotes()}]"]
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         config = hydra.compose("config", texts + [str(override.input_line) for override in overrides])
     return OmegaConf.to_container(config)  # type: ignore[return-value]

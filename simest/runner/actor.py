@@ -3,6 +3,9 @@
 import json
 import sys
 import sysconfig
+import threading
+import time
+import traceback
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +17,9 @@ from simest.errors import StudyError
 from simest.runner.cluster import check_visible
 from simest.runner.worker import Batch, Job, Outcome, Worker
 
+COMPILERS = {"numba", "llvmlite", "filelock", "importlib"}  # running machine code shows no frame of theirs
+LOOK_SECONDS = 0.5
+
 
 class StudyActor:
     """Serves one job after another, so that a sweep starts its processes and loads its machine code once."""
@@ -21,6 +27,7 @@ class StudyActor:
     def __init__(self, name: str) -> None:
         self._name = name
         pa.set_cpu_count(1)
+        threading.Thread(target=self._count_compiling, args=[threading.get_ident()], daemon=True).start()
 
     def load(self, version: str, packed_job: bytes) -> None:
         if version != simest.__version__:
@@ -39,11 +46,27 @@ class StudyActor:
         # Ray's key-value store has the note before the fit starts, and keeps it when this process dies.
         internal_kv._internal_kv_put(self._name, json.dumps(fit), namespace="simest")
 
+    def _count_compiling(self, thread: int) -> None:
+        """Publish how long the working thread has been compiling or waiting for another's compile, which is no hang."""
+        total, last = 0.0, time.monotonic()
+        while True:
+            time.sleep(LOOK_SECONDS)
+            frames = traceback.walk_stack(sys._current_frames()[thread])
+            packages = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames}
+            before, last = last, time.monotonic()
+            if packages & COMPILERS:
+                total += last - before
+                internal_kv._internal_kv_put(f"{self._name}/compiling", str(total), namespace="simest")
+
+
+def compiling_seconds(name: str) -> float:
+    return float(internal_kv._internal_kv_get(f"{name}/compiling", namespace="simest") or 0)
+
 
 def take_announcement(name: str) -> tuple[int, str] | None:
     """Return the position and fit in which an actor was last seen, and forget them."""
     fit = json.loads(internal_kv._internal_kv_get(name, namespace="simest") or "null")
-    internal_kv._internal_kv_del(name, namespace="simest")
+    internal_kv._internal_kv_del(name, del_by_prefix=True, namespace="simest")
     return (fit[0], fit[1]) if fit else None
 
 

@@ -69,7 +69,7 @@ def _confine(stack: ExitStack) -> dict[str, object]:
     tokens.reset_cache()
     stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
     # The API server starts even without a dashboard, and asks three clouds' metadata services where it is.
-    stack.enter_context(mock.patch.object(ray._private.node.Node, "start_api_server", lambda *_, **__: None))
+    stack.enter_context(mock.patch.object(ray._private.node.Node, "start_api_server", return_value=None))
     return {
         "num_gpus": 0,
         "include_dashboard": False,

@@ -18,7 +18,7 @@ from ray.exceptions import RayError, RayTaskError
 
 import simest
 from simest.errors import SimestError, StudyError
-from simest.runner.actor import StudyActor, pack, take_announcement
+from simest.runner.actor import StudyActor, compiling_seconds, pack, take_announcement
 from simest.runner.cluster import check_shared
 from simest.runner.schedule import Schedule
 from simest.runner.worker import CUTOFF_SECONDS, Batch, Job
@@ -38,6 +38,7 @@ class _Hand:
     loaded: bool = False
     batch: Batch | None = None
     since: float = field(default_factory=time.monotonic)
+    excused: float = 0.0  # the seconds of compiling that have been added to its deadlines
     call: Any = None  # the reference that keeps the pending call's result alive
 
 
@@ -100,7 +101,7 @@ class Pool:
                 raise cause from None
             if not hand.loaded:
                 self._count_failed_start(error)
-            elif not isinstance(cause, RayError | MemoryError | OSError):
+            elif not isinstance(cause, RayError | MemoryError):
                 raise
             detail = "" if isinstance(cause, RayError) else f" with {cause!r}"
             self._lose(hand, f"the worker died{detail}")
@@ -119,10 +120,17 @@ class Pool:
 
     def _end_overdue(self) -> None:
         """End the actors that hang. A sound batch stops by itself after CUTOFF_SECONDS and one more slice."""
-        now = time.monotonic()
-        for hand in [hand for hand in self._hands if hand.batch and now - hand.since > self._timeout + CUTOFF_SECONDS]:
-            if not (hand.batch and hand.batch.pieces) or now - hand.since > WRITE_SECONDS:
+        for hand in [hand for hand in self._hands if self._overdue(hand)]:
+            compiling = compiling_seconds(hand.name)
+            hand.since, hand.excused = hand.since + compiling - hand.excused, compiling
+            if self._overdue(hand):
                 self._lose(hand, f"the worker hung: no result within the timeout of {self._timeout:g} s")
+
+    def _overdue(self, hand: _Hand) -> bool:
+        if not hand.batch:
+            return False
+        allowed = WRITE_SECONDS if hand.batch.pieces else self._timeout + CUTOFF_SECONDS
+        return time.monotonic() - hand.since > allowed
 
     def _lose(self, hand: _Hand, cause: str) -> None:
         self._dismiss(hand)

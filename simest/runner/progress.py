@@ -1,13 +1,13 @@
 """The progress bar, and the same news for `simest status`."""
 
 import sys
+import time
 
 from tqdm import tqdm
 
 from simest.runner.schedule import Schedule
 from simest.store.lease import Lease
 
-_FORMAT = "{desc}{percentage:3.0f}%|{bar}| {n:,}/{total:,} fits, {rate_noinv_fmt}, {remaining} left{postfix}"
 LOG_SECONDS = 10.0  # between updates when nobody watches
 
 
@@ -16,15 +16,14 @@ class Bar:
 
     def __init__(self, label: str, total: int, schedule: Schedule, lease: Lease) -> None:
         self._schedule, self._lease, self._workers = schedule, lease, 0
+        self._origin: tuple[float, int] | None = None  # the first result: what went before it was starting up
         self._bar = tqdm(
             desc=f"{label} " if label else "",
             total=total,
             initial=min(schedule.done, total),
-            unit=" fits",
-            bar_format=_FORMAT,
+            bar_format="{desc}{percentage:3.0f}%|{bar}| {n:,}/{total:,} fits{postfix}",
             miniters=0,
             mininterval=0.2 if sys.stderr.isatty() else LOG_SECONDS,
-            smoothing=0,
             dynamic_ncols=True,
             postfix="starting",
         )
@@ -37,12 +36,16 @@ class Bar:
         self._bar.close()
 
     def show(self, workers: int) -> None:
-        bar, schedule = self._bar, self._schedule
-        if workers and not self._workers and bar.n == bar.initial:
-            bar.start_t = bar.last_print_t = bar._time()  # starting and compiling say nothing about the rate
-        self._workers = workers
-        done = min(schedule.done, bar.total)
-        crew = f"{workers} worker{'s' * (workers > 1)}" if workers else "waiting for a worker to start and compile"
-        bar.set_postfix_str(f"{schedule.failed:,} failed, {crew}", refresh=False)
+        bar, now, self._workers = self._bar, time.perf_counter(), workers
+        done = min(self._schedule.done, bar.total)
+        if self._origin is None and done > bar.n:
+            self._origin = now, done
+        news = [f"{self._schedule.failed:,} failed", f"{workers} worker{'s' * (workers != 1)}"]
+        if self._origin and done > self._origin[1] and now > self._origin[0]:
+            rate = (done - self._origin[1]) / (now - self._origin[0])
+            news[:0] = f"{rate:,.{2 * (rate < 10)}f} fits/s", f"{tqdm.format_interval((bar.total - done) / rate)} left"
+        elif done < bar.total:
+            news.append("compiling" if workers else "waiting for workers")
+        bar.set_postfix_str(", ".join(news), refresh=False)
         bar.update(done - bar.n)
         self._lease.news = {"done": done, "total": bar.total, "workers": workers}

@@ -63,10 +63,10 @@ class Schedule:
         """Take note of a batch that has ended."""
         self.done += outcome.fitted
         self.failed += outcome.failed
-        if outcome.fitted:
+        if outcome.fitted and outcome.seconds:
             each = outcome.seconds / outcome.fitted
             self._fit_seconds = (self._fit_seconds + each) / 2 if self._fit_seconds else each
-        elif not batch.pieces:
+        elif not outcome.fitted and not batch.pieces:
             self._blind_size = min(4 * self._blind_size, PART_SIZE)
         if outcome.committed:
             self._spent += self._pieces.pop(batch.part)

@@ -106,7 +106,7 @@ def _fill(study: Study, options: RunOptions, crew: "_Crew") -> None:
                     crew.work(Job(plan.study, writer, plan.keys), schedule, options, plan.interrupted, bar.show)
             added += plan.finish()
             failed += schedule.failed
-    _say(f"{top}: {added:,} fits added, of which {failed:,} failed; {study.fit_count - added:,} were there already.")
+    _say(f"{top}: {study.fit_count:,} fits are stored. This run added {added:,}, and saw {failed:,} fail.")
 
 
 class _Crew:

@@ -1,5 +1,6 @@
 """The work of one process: from a stretch of positions to stored rows."""
 
+import socket
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -49,21 +50,18 @@ class Outcome(NamedTuple):
     committed: bool
     fitted: int = 0
     failed: int = 0
-    seconds: float = 0.0
+    seconds: float = 0.0  # spent fitting, or 0 if that is not known
 
 
 class Worker:
-    """Fits batches and writes their rows. `announce` is told each position and fit of a batch that has killed before."""
+    """Fits batches and writes their rows. `announce` hears of each fit of a batch that has lost a worker before."""
 
     def __init__(self, job: Job, announce: Callable[[tuple[int, str] | None], None] = lambda _: None) -> None:
         self._study, self._writer, self._keys = job.study, job.writer, job.keys
         self._announce = announce
         self._replicator = Replicator(job.study)
         self._step = 1  # positions in a slice
-        try:
-            self._replicator.warm()
-        except OSError as error:
-            raise StudyError(f"A model cannot be compiled: {error}. Free space, or set SIMEST_CACHE.") from None
+        self._warm = False  # the first fits wait for the compiler, and say nothing of the speed
 
     def run(self, batch: Batch, cutoff: float = CUTOFF_SECONDS) -> Outcome:
         writer = self._writer
@@ -82,7 +80,8 @@ class Worker:
             reached = stop
         if batch.deaths:
             self._announce(None)
-        seconds = time.perf_counter() - began
+        seconds = time.perf_counter() - began if self._warm else 0.0
+        self._warm |= bool(chunks)
         rows = join(chunks, self._study.schemas)
         rows = {name: conform(rows[name], schema) for name, schema in writer.schemas.items()}
         committed = batch.whole and reached == batch.stop
@@ -96,7 +95,7 @@ class Worker:
     def _together(self, batch: Batch, start: int, stop: int) -> Iterator[Tables]:
         if requests := list(self._requests(start, stop, batch.fits)):
             began = time.perf_counter()
-            yield self._replicator.run(requests)
+            yield self._fit(requests)
             each = (time.perf_counter() - began) / sum(len(numbers) * len(fits) for _, numbers, fits in requests)
             self._step = max(1, int(min(SLICE_SECONDS / max(each * len(batch.fits), 1e-6), 4 * self._step)))
 
@@ -108,7 +107,16 @@ class Worker:
                 if fit in condemned:
                     yield self._replicator.failed([request], condemned[fit])
                 else:
-                    yield self._replicator.run([request])
+                    yield self._fit([request])
+
+    def _fit(self, requests: list[Request]) -> Tables:
+        try:
+            return self._replicator.run(requests)
+        except (OSError, ImportError) as error:  # the machine's fault, so no row may record it
+            raise StudyError(
+                f"A worker on {socket.gethostname()} cannot go on: {error}. Check its packages and the free space for "
+                "machine code (SIMEST_CACHE), then repeat the command: what is stored is kept."
+            ) from None
 
     def _requests(self, start: int, stop: int, fits: Sequence[str]) -> Iterator[Request]:
         """Yield what the store lacks of these positions. Fits that lack the same replicates share their datasets."""

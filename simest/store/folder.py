@@ -65,9 +65,9 @@ class Folder:
 
     def read(self, name: str) -> bytes | None:
         """Return a file's content, or None if there is no such file."""
-        with self.explaining("read"), suppress(FileNotFoundError):
-            with self.filesystem.open_input_stream(self.path(name), compression=None) as stream:
-                return stream.read()
+        path = self.path(name)
+        with self.explaining("read"), suppress(FileNotFoundError), self.filesystem.open_input_file(path) as file:
+            return file.read()
         return None
 
     def write(self, name: str, data: bytes | pa.Buffer) -> None:

@@ -91,7 +91,7 @@ def check_claim(folder: Folder, token: str) -> None:
 def active_run(folder: Folder) -> dict[str, Any] | None:
     """Return the owner and latest news of the run that is writing to a store, without waiting."""
     for token, claim in _claims(folder).items():
-        latest = claim | _read(folder, _beat_path(token))
+        latest = claim | _beat(folder, token)
         if _is_running(claim) if _is_here(claim) else time.time() - latest["time"] < SILENT_SECONDS:
             return latest
     return None
@@ -101,13 +101,16 @@ def _beat_path(token: str) -> str:
     return f"{CLAIMS}/{token}.beat"
 
 
-def _read(folder: Folder, name: str) -> dict[str, Any]:
-    return json.loads(folder.read(name) or "{}")
+def _beat(folder: Folder, token: str) -> dict[str, Any]:
+    """Return a run's latest heartbeat. S3 reads in two requests, between which the next one may replace it."""
+    with suppress(StoreError, ValueError):
+        return json.loads(folder.read(_beat_path(token)) or "{}")
+    return {}
 
 
 def _claims(folder: Folder) -> dict[str, dict[str, Any]]:
     tokens = [name.removesuffix(".claim") for name in folder.files(CLAIMS) if name.endswith(".claim")]
-    return {token: claim for token in tokens if (claim := _read(folder, claim_path(token)))}
+    return {token: json.loads(claim) for token in tokens if (claim := folder.read(claim_path(token)))}
 
 
 def _withdraw(folder: Folder, token: str) -> None:
@@ -130,13 +133,13 @@ def _is_running(claim: dict[str, Any]) -> bool:
 def _alive(folder: Folder, token: str, claim: dict[str, Any]) -> bool:
     if _is_here(claim):
         return _is_running(claim)
-    beat = _read(folder, _beat_path(token))
+    beat = _beat(folder, token)
     if time.time() - (claim | beat)["time"] > CLOCK_SLACK_SECONDS:
         return False
     # Two machines' clocks may disagree, so a recent heartbeat is judged by whether it moves.
     deadline = time.monotonic() + SILENT_SECONDS
     while time.monotonic() < deadline and folder.exists(claim_path(token)):
         time.sleep(BEAT_SECONDS / 4)
-        if _read(folder, _beat_path(token)) not in (beat, {}):
+        if _beat(folder, token) not in (beat, {}):
             return True
     return False
