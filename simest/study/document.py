@@ -142,6 +142,9 @@ class Resolver:
         }
 
     def _design(self, source: Any, place: str) -> Document:
+        is_path = isinstance(source, str | os.PathLike)
+        if hasattr(source, "columns") or (is_path and Path(source).suffix.lower() not in ("", ".yaml", ".yml")):
+            source = {"data": source}
         resolver, design = self._follow(source, "design")
         arms = resolver._each(lambda arm, where: resolver._within(arm, where, population=resolver._population))
         return resolver._within(design, place, data=resolver._events, population=resolver._population, arms=arms)

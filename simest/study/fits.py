@@ -70,10 +70,7 @@ class FitPlan:
         self._follow_states(states)
         self.parameter_count = int(model.free.sum())
 
-        extra = {
-            key: section(section(study.get(key), key) | section(given.get(key), f"{place}.{key}"), key)
-            for key in _EXTRAS
-        }
+        extra = {k: section(study.get(k), k) | section(given.get(k), f"{place}.{k}") for k in _EXTRAS}
         self.store, self.own_store = extra["store"], section(given.get("store"), f"{place}.store")
         self.statistics = {key: UserFunction(entry, functions) for key, entry in extra["statistics"].items()}
         for key in self.statistics:

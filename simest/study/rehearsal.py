@@ -71,7 +71,7 @@ def check_data(plan: Plan, setting: Setting, data: Dataset) -> dict[str, int]:
         if not data.observed.any() and not plan.design.loses_samples:
             raise StudyError("design gives no observations. Add samples.")
         for fit in plan.fits.values():
-            seen, complete = _transformed(fit, setting, data, plan.simulates)
+            seen, complete = transformed(fit, setting, data, plan.simulates)
             if complete and seen.observed.any():
                 _check(fit, seen)
             for own in (data, seen):
@@ -95,13 +95,13 @@ def _check(fit: FitPlan, data: Dataset) -> None:
         raise type(error)(f"{fit.place}: {error}") from None
 
 
-def _transformed(fit: FitPlan, setting: Setting, data: Dataset, invented: bool) -> tuple[Dataset, bool]:
+def transformed(fit: FitPlan, setting: Setting, data: Dataset, invented: bool) -> tuple[Dataset, bool]:
     """Return the data as the fit would see them, and whether every transform could be tried."""
     streams = Streams(0)
     data = data.with_columns({ORIGIN: data.subject.astype(float)})
     for step in fit.transforms:
         if isinstance(step.apply, OwnTransform) or not len(data):
-            return data, False
+            return without_columns(data, ORIGIN), False
         data = step.apply(data, Context(setting.scope, setting.truth, streams.start(step.stream), invented))
     return without_columns(data, ORIGIN), True
 

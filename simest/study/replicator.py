@@ -1,6 +1,7 @@
 """One replicate, from its seed to its rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from simest.study.fits import FitPlan
 from simest.study.grid import Scenario
 from simest.study.identity import digest
 from simest.study.plan import Plan, Setting
+from simest.study.rehearsal import SUBJECTS, transformed
 from simest.study.reshape import ORIGIN, without_columns
 from simest.study.rows import (
     MAX_MESSAGE,
@@ -144,14 +146,23 @@ class Replicator:
         return rows.tables()
 
     def warm(self) -> None:
-        """Compile the simulating and the fitted models, by running one replicate of each that the study has."""
+        """Compile every model by fitting it to a small dataset. None of the user's functions is called."""
+        from simest import simulation
+
         done = set()
         for scenario in self.study.one_scenario_per_plan():
-            plan = self.study.plan(scenario)[0]
-            keys = {n: (plan.model.structure.key, f.model.structure.key, str(f.options)) for n, f in plan.fits.items()}
-            if names := [name for key, name in {key: name for name, key in keys.items()}.items() if key not in done]:
-                self.run([(scenario, [0], names)])
-                done |= set(keys.values())
+            for state, name in self._fits([(scenario, [0], self.study.fit_names)]):
+                plan, fit = state.plan, state.plan.fits[name]
+                key = (plan.model.structure.key, fit.model.structure.key, fit.estimates, str(fit.options))
+                if key not in done:
+                    done.add(key)
+                    with suppress(SimestError):  # the replicates will record it
+                        setting, rng = state.setting, self._streams.start(DESIGN)
+                        data = plan.design.draw(setting.scope, rng, SUBJECTS).actual
+                        data = simulation.draw(plan.model, data, rng, setting.values).data if plan.simulates else data
+                        data = transformed(fit, setting, data, invented=False)[0]
+                        if len(data):
+                            fit.run(data, setting.aim(fit, 0, self._streams))
 
     def rebuild(self, scenario: Scenario, replicate: int, fit_name: str) -> Replay:
         """Return one fit's dataset and starting model, exactly as `run` makes them."""

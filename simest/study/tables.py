@@ -15,6 +15,7 @@ from simest.arrays import Floats
 from simest.data import Dataset, read_data
 from simest.errors import StudyError
 from simest.nonmem import is_control_stream, read_nonmem
+from simest.study.quantities import section
 
 Packed = dict[str, Any]  # name, sha256 and packed
 
@@ -42,7 +43,7 @@ def pack_events(source: Any, folder: Path, place: str) -> Packed:
 def unpack_events(packed: Packed) -> Dataset:
     columns = unpack_table(packed)
     ids, offsets = columns.pop("ID"), columns.pop("").astype(np.int64)
-    return Dataset(ids, offsets, columns, packed["name"], unusable=packed.get("unusable", {}))
+    return Dataset(ids, offsets, columns, packed["name"], unusable=section(packed.get("unusable"), "unusable"))
 
 
 def pack_table(source: Any, folder: Path, place: str) -> Packed:

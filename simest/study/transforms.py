@@ -265,6 +265,8 @@ class OwnTransform:
         if not hasattr(frame, "columns"):
             raise StudyError(f"The transform '{self.function.name}' returned {frame!r:.40}. Return a DataFrame.")
         result = read_data(frame)
+        if data.ids.dtype.kind in "iu" and (result.ids.dtype.kind not in "iuf" or (result.ids % 1).any()):
+            raise StudyError(f"The transform '{self.function.name}' changed the kind of ID. Keep them whole numbers.")
         origins = dict(zip(data.ids.tolist(), data.columns[ORIGIN][data.offsets[:-1]].tolist(), strict=True))
         origin = np.array([origins.get(label, np.nan) for label in result.ids.tolist()])
         return replace(result.with_columns({ORIGIN: origin[result.subject]}), source=data.source)

@@ -76,17 +76,18 @@ def test_starts_come_from_the_truth_the_model_or_expressions(study, replay):
     assert 0.1 < abs(starts["shaken"] / starts["full"] - 1).max() <= 0.2
 
 
-def test_estimates_meet_true_values_by_name(study, run):
+def test_estimates_meet_true_values_by_name(study, design, run):
+    design["covariates"] = {"SEX": 0}
     spec = simest.load_model("oral1").spec
     etas = {"eta_V": {"var": 0.1}, "eta_CL": {"var": 0.1, "corr": {"eta_V": 0.1}}, "eta_KA": {"var": 0.1}}
     fits = {
         "block": {"model": spec | {"eta": etas}, **HELD},
-        "two": {"model": "oral2", "truth": {"TVQ": "2 * TVCL"}, **HELD},
+        "two": {"model": "oral2", "truth": {"Q": "2 * TVCL"}, **HELD},
     }
     rows = run(study(truth={"eta_CL": {"var": 0.2}, "eta_V": {"sd": 0.5}}, fits=fits))["fits"].set_index("model")
     assert rows.loc["block"].iloc[0][["true_eta_CL", "true_eta_V", "true_cov_eta_V_eta_CL"]].tolist() == [0.2, 0.25, 0]
-    assert rows.loc["two"].true_TVQ.tolist() == [13, 13]
-    assert rows.loc["block"].TVQ.isna().all()
+    assert rows.loc["two"].true_Q.tolist() == [13, 13]
+    assert rows.loc["block"].Q.isna().all()
 
 
 def test_classes_meet_their_true_classes(study, design, run):
@@ -148,7 +149,7 @@ def test_appended_subjects_are_fitted_but_have_no_truth(study, run):
 
 def test_a_bootstrap_resamples_the_observed_data(study, replay):
     data = replay(study()).data
-    own = study(design={"data": data}, simulate=False, transforms=[{"resample": {}}])
+    own = study(design=data, simulate=False, transforms=[{"resample": {}}])
     drawn = [set(replay(own, replicate=k).data.to_frame().DV.dropna()) for k in range(2)]
     assert drawn[0] != drawn[1]
     assert drawn[0] | drawn[1] <= set(data.columns["DV"])
@@ -216,6 +217,13 @@ def test_users_functions_run_and_their_faults_become_rows(study, run):
     assert (tables["subjects"].groupby("ID").true_CL.nunique() == 1).all()
     with pytest.raises(StudyError, match="odd_only"):
         Replicator(Study.from_spec(own.spec)).rebuild(own.scenario(0), 0, "odd")
+
+
+def test_warming_up_calls_no_function_of_the_user_s(study):
+    def never(_):
+        pytest.fail("A function that kills its worker would stop every worker from starting.")
+
+    Replicator(study(transforms=[never], statistics={"S": never})).warm()
 
 
 def test_a_fault_of_the_machine_is_not_stored_as_a_failed_fit(study, run):

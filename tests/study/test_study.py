@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -11,6 +13,7 @@ from simest.errors import SimestError, StudyError
 from simest.model import load_model
 from simest.study import KEYS, Study, conflicts
 
+MANUAL = Path(__file__).parents[2] / "docs" / "study-file.md"
 WIDE = {"variants": {"wide": {"truth": {"eta_CL": {"cv": 0.6}}}, "plain": {}}}
 FACTORS = {"N": [5, 8], "CL": {"strata": [2, 4, 7]}, "V": WIDE}
 
@@ -36,7 +39,7 @@ def test_a_spec_needs_no_files_and_survives_json(tmp_path):
         {"replicates": 50, "sample": 0.5, "report": {"level": 0.9}},
         {"factors": {"CL": {"strata": [2, 4, 7, 9]}, "V": WIDE, "N": [3, 8.0, 5]}},
         {"factors": FACTORS | {"V": {"variants": {"new": {"override": {"theta": {"TVV": 9}}}, **WIDE["variants"]}}}},
-        {"fits": {"first": {"model": "oral2", "start": {"TVCL": "HALF"}}, "full": {}}, "define": {"HALF": "CL / 2"}},
+        {"fits": {"first": {"model": "mixture", "start": {"TVCL": "HALF"}}, "full": {}}, "define": {"HALF": "CL / 2"}},
     ],
 )
 def test_growth_leaves_stored_rows_valid(study, growth):
@@ -175,6 +178,11 @@ def test_a_faulty_study_is_refused_before_anything_heavy_is_imported():
         "except simest.StudyError: print(sorted({'numba', 'pandas', 'pyarrow', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize("example", re.findall(r"```yaml\n(model:.*?)```", MANUAL.read_text("utf-8"), re.DOTALL))
+def test_the_manual_s_studies_are_valid(example):
+    assert Study(**yaml.safe_load(example)).fit_count >= 100
 
 
 def test_an_unknown_study_names_the_packaged_ones():
