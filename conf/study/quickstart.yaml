@@ -1,4 +1,4 @@
-title: How many subjects, and which sampling times, estimate an oral drug's parameters well enough?
+title: Sample size and sampling times for an oral drug
 model: oral1
 factors:
   N: [12, 24, 48, 96]
@@ -12,3 +12,10 @@ design: rich
 fits:
   full: {}
 replicates: 400
+report:
+  question: >-
+    How many subjects does a single-dose trial need to pin down clearance, volume and absorption,
+    and can three samples each do the work of eight?
+  criteria:
+    precise: {interval: [TVCL, TVV, TVKA], within: [0.7, 1.3], relative: true}
+  power: {over: N, target: 0.8}
