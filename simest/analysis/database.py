@@ -1,16 +1,17 @@
-"""A private DuckDB over one store. Users' formulas run in numpy, and their names reach SQL only quoted."""
+"""A private DuckDB over one store."""
 
-import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from statistics import NormalDist
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from simest.analysis.checks import LIMITS
+from simest.analysis.sql import literal, quoted, translated
 from simest.errors import StoreError
 from simest.model import Formula
 
@@ -18,22 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MEMORY = "1536MB"  # past this DuckDB spills to a temporary folder
-DATASET = "scenario, replicate"
-
-
-def quoted(name: str) -> str:
-    """Return a name as an SQL identifier."""
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(value: Any) -> str:
-    """Return text or a number as an SQL value."""
-    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else f"'{float(value)!r}'::DOUBLE"
-
-
-def among(fits: Iterable[str]) -> str:
-    """Return the condition that a row belongs to one of these fits, or to any if there is none."""
-    return f"model IN ({listed})" if (listed := ", ".join(map(literal, fits))) else "true"
+FIT_NUMBER = "fit number"  # a column that stands for the key, and is far cheaper to group by
+_FILES_AT_ONCE = 4
 
 
 def z_value(level: float) -> float:
@@ -54,16 +41,21 @@ class Database:
         self._location, self._serial = store.location, count()
         self.run("SET enable_progress_bar = false; SET preserve_insertion_order = false")
         self.run("SET python_enable_replacements = false; SET enable_external_access = false")
+        # DuckDB takes an Arrow dataset to be tiny and would hold it in memory. This way a join holds its right side.
+        self.run("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         # stddev_samp raises on overflow, which one wild estimate can cause; covar_samp gives infinity.
         self.run("CREATE MACRO sd(x) AS sqrt(covar_samp(x, x))")
         self.run("CREATE MACRO finite(x) AS CASE WHEN isfinite(x) THEN x END")
         for table in store.tables:
-            self.connection.register(f"stored_{table}", store.dataset(table))
+            self.connection.register(f"stored_{table}", _paced(store.dataset(table)))
         cleaned = (
             f"finite({quoted(field.name)}) AS {quoted(field.name)}" if field.type == "double" else quoted(field.name)
             for field in store.dataset("fits").schema
         )
-        self.run(f"CREATE TABLE fits AS SELECT {', '.join(cleaned)} FROM stored_fits")
+        self.run(
+            f"CREATE TABLE fits AS SELECT {', '.join(cleaned)}, row_number() OVER () AS {quoted(FIT_NUMBER)} "
+            "FROM stored_fits"
+        )
 
     def run(self, sql: str) -> list[Any]:
         """Execute a statement, and return its rows as tuples."""
@@ -126,18 +118,35 @@ class Database:
 
     def value(self, formula: Formula, table: str, level: float, log: bool = False, true: bool = False) -> str:
         """Return SQL for a formula. With `true`, each estimate in it is replaced by its true value."""
-        if not formula.names:
-            return literal(constant) if math.isfinite(constant := float(formula({}))) else "NULL::DOUBLE"
         columns = self.columns(table)
         names = [f"true_{name}" if true and f"true_{name}" in columns else name for name in formula.names]
         arguments = [quoted(name) if name in columns else _limit(name, z_value(level), log) for name in names]
-        if str(formula.text).strip() == formula.names[0]:
-            return f"finite({arguments[0]}::DOUBLE)"
-        return self.call(
-            lambda *values: formula(dict(zip(formula.names, values, strict=True))),
-            arguments,
-            strict="missing(" not in str(formula.text).replace(" ", ""),
-        )
+        strict = "missing(" not in str(formula.text).replace(" ", "")
+        sql = translated(formula, dict(zip(formula.names, arguments, strict=True)))
+        if sql is None:
+            return self.call(lambda *values: formula(dict(zip(formula.names, values, strict=True))), arguments, strict)
+        known = " AND ".join(f"{argument} IS NOT NULL" for argument in arguments if strict)
+        return f"finite(CASE WHEN {known} THEN {sql} END)" if known else f"finite({sql})"
+
+
+def _paced(dataset: Any) -> Any:
+    """Return a dataset that is read a few files at a time. Left alone, Arrow reads ahead of DuckDB without limit."""
+    import pyarrow as pa
+    from pyarrow.dataset import FileSystemDataset
+
+    fragments, rest = list(dataset.get_fragments()), (dataset.schema, dataset.format, dataset.filesystem)
+
+    class Paced(FileSystemDataset):
+        def scanner(self, **options: Any) -> Any:
+            def scan(start: int) -> Any:
+                return FileSystemDataset(fragments[start : start + _FILES_AT_ONCE], *rest).scanner(**options)
+
+            starts = range(0, len(fragments), _FILES_AT_ONCE)
+            batches = (batch for start in starts for batch in scan(start).to_table().to_batches())
+            reader = pa.RecordBatchReader.from_batches(scan(0).projected_schema, batches)
+            return SimpleNamespace(to_reader=lambda: reader)
+
+    return Paced(fragments, *rest)
 
 
 def _limit(name: str, z: float, log: bool) -> str:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from simest.analysis.checks import group_column
-from simest.analysis.database import Database, quoted
+from simest.analysis.database import Database
 from simest.analysis.settings import Cuts, formula
+from simest.analysis.sql import literal, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,8 +80,7 @@ def make_group(database: Database, name: str, cuts: Cuts, table: str, rows: str,
         shares = [k / cuts for k in range(1, cuts)]
         found = database.run(f"SELECT quantile_cont({value}, {shares}) FROM {table} WHERE {rows}")[0][0]
         cuts = tuple(sorted(set(found or [0.0])))
-    edges = np.array(cuts)
     digits = next((d for d in range(3, 17) if len({f"{cut:.{d}g}" for cut in cuts}) == len(cuts)), 17)
     shown = [f"{float(f'{cut:.{digits}g}'):.{max(digits, 6)}g}" for cut in cuts]
     labels = (f"under {shown[0]}", *(f"{low} to {high}" for low, high in pairwise(shown)), f"{shown[-1]} or more")
-    return Group(name, database.call(lambda x: np.searchsorted(edges, x, side="right"), [value]), labels)
+    return Group(name, " + ".join(f"({value} >= {literal(cut)})::INT" for cut in cuts), labels)

@@ -8,8 +8,9 @@ Relative measures and rates are in percent.
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from simest.analysis.database import DATASET, Database, among, literal, quoted, z_value
+from simest.analysis.database import Database, z_value
 from simest.analysis.groups import Groups
+from simest.analysis.sql import DATASET, among, literal, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

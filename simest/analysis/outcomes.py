@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simest.analysis.database import DATASET, Database, among, literal, quoted, z_value
+from simest.analysis.database import Database, z_value
 from simest.analysis.groups import Groups
 from simest.analysis.measures import COUNTS, listed, mean, rate
 from simest.analysis.scoring import WHOLE
 from simest.analysis.settings import Comparison, Criterion
+from simest.analysis.sql import DATASET, among, literal, quoted
 
 if TYPE_CHECKING:
     import pandas as pd

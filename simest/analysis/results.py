@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from simest.analysis import measures, outcomes
 from simest.analysis.checks import Names, check_names
-from simest.analysis.database import Database, among, quoted
+from simest.analysis.database import Database
 from simest.analysis.groups import Groups, make_group, plain_group
 from simest.analysis.scoring import link_tables, score_fits
 from simest.analysis.settings import Settings, formula, names, parse_groups, parse_summary
+from simest.analysis.sql import among, quoted
 from simest.analysis.strata import distribution
 from simest.errors import StoreError, StudyError, suggest
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from simest.analysis.checks import TEST_COLUMNS, Names, has_truth
-from simest.analysis.database import DATASET, Database, among, literal, quoted, z_value
+from simest.analysis.database import FIT_NUMBER, Database, z_value
 from simest.analysis.settings import Comparison, Quantity, Selection, Settings
+from simest.analysis.sql import DATASET, among, literal, quoted
 
 WHOLE = '"every fit is stored"'  # false for a dataset of a partial store that lacks a fit which the settings compare
 
@@ -49,8 +50,8 @@ def link_tables(database: Database, settings: Settings, known: Names) -> None:
         borrowed = ", ".join(f"f.{quoted(old)} AS {quoted(new)}" for new, old in known.borrowed(table).items())
         source = "coalesce(f.chosen, f.model)" if settings.selections else "f.model"
         query = (
-            f"SELECT t.* REPLACE (f.model AS model), {borrowed} FROM stored_{table} t JOIN fits f "
-            f"ON t.scenario = f.scenario AND t.replicate = f.replicate AND t.model = {source}"
+            f"SELECT t.* REPLACE (f.model AS model), {borrowed}, f.{quoted(FIT_NUMBER)} FROM stored_{table} t "
+            f"JOIN fits f ON t.scenario = f.scenario AND t.replicate = f.replicate AND t.model = {source}"
         )
         quantities = settings.subject_quantities if table == "subjects" else {}
         for step, (name, quantity) in enumerate(quantities.items()):

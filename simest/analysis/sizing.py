@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from simest.analysis.database import DATASET, among, literal, quoted
 from simest.analysis.power import Curve, Noncentrality, mapped_curve, sizes_up_to
 from simest.analysis.settings import Comparison
+from simest.analysis.sql import DATASET, among, literal, quoted
 from simest.errors import StudyError
 
 if TYPE_CHECKING:

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from simest.analysis.database import DATASET, Database, literal
+from simest.analysis.database import FIT_NUMBER, Database
 from simest.analysis.groups import Groups
 from simest.analysis.measures import COUNTS, listed
+from simest.analysis.sql import literal, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +22,8 @@ def distribution(database: Database, label: str, value: str, table: str, rows: s
     slope of the quantile function, widened by the same design effect as the mean's.
     """
     values = (
-        f"SELECT {groups.select}, {DATASET}, converged, CASE WHEN kept THEN {value} END AS v FROM {table} WHERE {rows}"
+        f"SELECT {groups.select}, {quoted(FIT_NUMBER)} AS fit, converged, CASE WHEN kept THEN {value} END AS v "
+        f"FROM {table} WHERE {rows}"
     )
     by_fit = f"SELECT {groups.keys}, bool_and(converged) AS converged, sum(v) AS total, nullif(count(v), 0) AS size"
     ratio = "(sum(total) / sum(size))"
@@ -31,7 +33,7 @@ def distribution(database: Database, label: str, value: str, table: str, rows: s
     error = f"CASE WHEN count(size) > 1 THEN sqrt(greatest({residual}, 0) / count(size)) / avg(size) END"
     means = (
         f"SELECT {groups.keys}, {COUNTS}, count(size) AS used, coalesce(sum(size), 0)::BIGINT AS n, "
-        f"{listed({'mean': (ratio, error)})} FROM ({by_fit} FROM ({values}) GROUP BY {groups.keys}, {DATASET}) "
+        f"{listed({'mean': (ratio, error)})} FROM ({by_fit} FROM ({values}) GROUP BY {groups.keys}, fit) "
         f"GROUP BY {groups.keys}"
     )
     steps = [min(0.1, min(p, 1 - p) / 2) for p in QUANTILES.values()]

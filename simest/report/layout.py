@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from simest.analysis import Results
-from simest.analysis.database import quoted
+from simest.analysis.sql import quoted
 
 MAX_SCENARIOS = 64  # listed one by one
 MAX_LEVELS = 16  # of a numeric factor, listed one by one

@@ -1,9 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import simest
+from simest.model import Formula
 from tests.analysis.synthetic import write_store
 
 
@@ -65,3 +68,26 @@ def test_quantities_can_come_from_another_fit(tmp_path):
 def test_a_comparison_with_a_missing_value_is_missing(tmp_path):
     results = simest.open_results(write_store(tmp_path, {"P": [2, np.nan]}))
     assert list(results.stratify(["P > 1", "missing(P)"])["mean"]) == [1, 0.5]
+
+
+EDGES = pd.DataFrame([(a, b) for a in (-2.5, 0.0, 1.0, 1e200) for b in (-1.0, 0.0, 0.5, 3.0)], columns=["A", "B"])
+SHAPES = ["({} + {})", "({} - {})", "({} * {})", "({} / {})", "({} ** {})", "({} < {})", "({} >= {})", "({} == {})"]
+SHAPES += ["({} and {})", "({} or {})", "max({}, {})", "({} if B else {})", "(not {})", "log({})", "sqrt({})"]
+SHAPES += ["exp({})", "abs({})", "floor({})", "lgamma({})"]
+EXPRESSIONS = st.recursive(
+    st.sampled_from(["A", "B", "2"]),
+    lambda inner: st.builds(str.format, st.sampled_from(SHAPES), inner, inner),
+    max_leaves=8,
+)
+
+
+@pytest.fixture(scope="module")
+def database(tmp_path_factory):
+    return simest.open_results(write_store(tmp_path_factory.mktemp("s"), EDGES)).database
+
+
+@given(EXPRESSIONS)
+def test_formulas_give_in_sql_what_they_give_in_numpy(database, text):
+    found = database.frame(f"SELECT {database.value(Formula(text), 'fits', 0.95)} AS v FROM fits ORDER BY replicate")
+    expected = np.broadcast_to(Formula(text)({name: EDGES[name].to_numpy() for name in EDGES}), len(EDGES))
+    np.testing.assert_allclose(found["v"], np.where(np.isfinite(expected), expected, np.nan), rtol=1e-9)
