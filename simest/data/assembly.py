@@ -65,7 +65,7 @@ def find_subjects(table: Table, cells: Cells) -> tuple[NDArray[Any], Ints]:
         values = parse_numbers(distinct)
         # As numbers, 1 and 1.0 are one subject; but 1.1 and 1.10, or 01 and 1, are labels that differ.
         plain = matches(distinct, r"^-?(0|[1-9]\d*)(\.0*)?$").all() or len(np.unique(values)) == len(values)
-        if plain and (np.abs(values) < 2**53).all() and not matches(distinct, r"^0\d|[^-+.\de]").any():
+        if plain and (np.abs(values) < 2**53).all() and not matches(distinct, r"^0\d|[^-+.\deE]").any():
             labels = keys = values[keys]
         else:
             labels = np.array(distinct.to_pylist(), object)[keys]
@@ -103,6 +103,9 @@ def _data_rows(table: Table) -> Table:
             table = table.without(np.arange(len(table.lines)) == 0, "it holds units or labels")
     if len(table.lines) == 0:
         raise DataError(f"{table.source} has no rows of data. Put a row for each dose and sample below the header.")
+    last = str(table.cells[table.names.index("ID")][-1])
+    if last.lower().rstrip(":") in ("total", "grand total", "sum", "mean", "average", "median"):
+        raise DataError(f"{table.place(-1)}: ID is '{last}', as on a row of summaries. Remove the row.")
     return table
 
 

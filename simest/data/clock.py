@@ -16,7 +16,7 @@ from simest.errors import DataError
 DATE_ORDERS = {"DATE": "mdy", "DAT1": "dmy", "DAT2": "ymd", "DAT3": "ydm"}  # as NONMEM reads them
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = re.compile(r"(\d{1,6}):([0-5]?\d)(?::([0-5]\d(?:\.\d+)?))? ?([AP]M)? ?(?:Z|UTC|([-+]\d\d):?(\d\d)?)?", re.I)
-_STAMP = r"^(.*\d),?[ T:]+(\d\d?:\d\d.*)$"
+_STAMP = r"^([^:]*\d),?[ T]+(\d\d?:\d\d.*)$"
 _DATED = r"^\w+[-/. ]+\w+[-/., ]+\d+,?[ T]+\d\d?:\d\d"
 
 

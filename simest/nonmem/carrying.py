@@ -8,21 +8,23 @@ from collections.abc import Mapping
 import numpy as np
 
 from simest.arrays import Bools, Floats
+from simest.model.endpoints import DV
 from simest.model.graph import NAN, ONE, ZERO, Evaluator, Expr, lift, ordered, select, substitute, variable, variables
 from simest.nonmem.program import Program, kinds, prune, raise_refusals
 from simest.nonmem.rows import Rows
 
 MIXNUM = variable("mixture", "MIXNUM")
-_DV = variable("column", "DV")
 
 
 def settle_unset(program: Program) -> None:
     """Give a variable that no branch assigns the value 0 if it is random, and otherwise that of the row before."""
+    zeroed = {
+        name
+        for name in program.random - program.recursive
+        if variable("unset", name) in ordered([program.values[name]])
+    }
     program.rewrite(
-        {
-            variable("unset", name): ZERO if name in program.random else variable("before", name)
-            for name in program.values
-        }
+        {variable("unset", name): ZERO if name in zeroed else variable("before", name) for name in program.values}
     )
 
 
@@ -72,7 +74,7 @@ def _carry(program: Program, rows: Rows, before: Expr, reached: Bools) -> dict[E
     finals = [program.values.get(member.label[1], ZERO) for member in group]
     raise_refusals(finals)
     remedy = "Assign it on every row, or put it in the data."
-    if _DV in variables(finals):
+    if DV in variables(finals):
         raise line.refusal(f"{name} carries DV over from an earlier row, which is not supported. {remedy}")
 
     def check(values: Floats) -> Floats:

@@ -49,7 +49,7 @@ class System:
         return value
 
     def _named_rates(self, program: Program) -> dict[tuple[int, int], Expr]:
-        rates, output = {}, len(self.names) + 1
+        rates, output = dict[tuple[int, int], Expr](), len(self.names) + 1
         for name in (*program.given, *program.values):
             if match := re.fullmatch(r"K(\d{1,3})T(\d{1,3})|K(\d{2,4})", name):
                 digits = match[3]

@@ -52,7 +52,7 @@ class Names:
 def label_name(comment: str) -> str:
     """Return the name in a comment: '1. TVCL (L/h)' gives TVCL, and 'IIV CL' gives IIV_CL."""
     text = re.sub(r"(?i)^[\W_]*((TH(ETA)?|ETA|EPS|OM(EGA)?)\W?(?=\d+[\s.:)-]+[A-Z]))?\d+\b[\W_]*", "", comment)
-    text = re.split(r"[(\[;,:=]|\s\s|\s-|\t|\s\w+/\w", re.sub(r"^\W+", "", text))[0]
+    text = re.split(r"[(\[;,:=~]|\s\s|\s-|\t|\s\w+/\w", re.sub(r"^\W+", "", text))[0]
     return "_".join(re.findall(r"\w+", text, re.ASCII)[:4])[:40]
 
 

@@ -74,7 +74,7 @@ class _Export:
                 raise DataError(f"{place} uses '{name}', which {data.source} lacks. {suggest(name, data.columns)}")
             self.rows.columns[name] = self.rows.column(own)
         for index, name in enumerate(model.mixtures):
-            values = {number: lift(own[index]) for number, own in enumerate(model.classes, 1)}
+            values: dict[float, Expr] = {number: lift(own[index]) for number, own in enumerate(model.classes, 1)}
             self.changes[variable("mixture", name)] = choose(_MIXNUM, values)
         for name, source in self.structure.sources.items():
             if name != source:
@@ -161,6 +161,8 @@ class _Export:
         if endpoint.kind != "value":
             return lift(2), -2 * endpoint.log_likelihood
         y = endpoint.mean + total(slope * epsilon for epsilon, slope in endpoint.noise.items())
+        if endpoint.logged:  # scaling the residual of log(DV) by DV adds the 2 log(DV) that our OFV has
+            y = DV + DV * (y - log(larger(DV, 1e-100)))
         if endpoint.censored is ZERO:
             return ZERO, y
         slopes = [endpoint.noise.get(variable("epsilon", name), ZERO) for name in epsilons]
@@ -169,8 +171,6 @@ class _Export:
         cells += [[i, i] for i in range(len(epsilons))]
         variance = total((1 if i == j else 2) * slopes[i] * slopes[j] * variable("SIGMA", i, j) for j, i in cells)
         limit, censored = log(endpoint.limit) if endpoint.logged else endpoint.limit, endpoint.censored
-        if endpoint.logged and DV in variables([censored]):
-            censored = self.rows.add("CENSORED", self.rows.evaluate(censored))
         chance = exp(apply("log_normal_cdf", (limit - endpoint.mean) / sqrt(variance)))
         return select(censored, 1, 0), select(censored, chance, y)
 
@@ -211,10 +211,6 @@ class _Export:
                 raise DataError(
                     f"{data.place(int(empty.argmax()))}: {name} is missing, which NONMEM reads as 0. Fill it in."
                 )
-        for key, endpoint in self.structure.endpoints.items():
-            if endpoint.logged:
-                logged = data.observed & (columns["DV"] > 0) & (key is None or rows.column("DVID") == key)
-                columns["DV"] = np.log(columns["DV"], out=columns["DV"].copy(), where=logged)
         if "CMT" in columns and variable("column", "CMT") not in variables(roots):
             columns["CMT"] = np.where(np.isin(rows.column("EVID"), (1, 4)), columns["CMT"], 0)
         ids = data.ids if data.ids.dtype.kind in "iuf" else np.arange(1, len(data.ids) + 1)
@@ -238,7 +234,7 @@ class _Export:
 
 def _constant_parts(roots: list[Expr], known: dict[Expr, str]) -> list[Expr]:
     """Return the largest parts of the expressions that use no amount, time or epsilon."""
-    nodes, moving = ordered(roots), set()
+    nodes, moving = ordered(roots), set[Expr]()
     for node in nodes:
         own = node is DV or (node.op == "var" and node.label[0] in ("state", "time", "epsilon", "SIGMA"))
         if own or not moving.isdisjoint(node.args):

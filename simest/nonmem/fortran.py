@@ -56,7 +56,7 @@ class Code:
         nodes = ordered(roots, self._done)
         uses = Counter(arg for node in nodes for arg in node.args)
         # A comparison needs a variable only if it is used as a number.
-        numbers, tests = set(roots), set()
+        numbers, tests = set(roots), set[Expr]()
         for node in reversed(nodes):
             if node in numbers or node in tests:
                 operands = (negated_equality(node) or node).args

@@ -9,7 +9,9 @@ import numpy as np
 from simest.data import Dataset
 from simest.errors import ModelError
 from simest.model import Model
+from simest.model.endpoints import DV
 from simest.model.graph import NAN, ZERO, Expr, lift, select, sqrt, substitute, variable, variables
+from simest.model.structure import TIME
 from simest.nonmem.carrying import resolve_carried
 from simest.nonmem.compartments import read_system
 from simest.nonmem.describing import Names, graphs_in, numbered, theta_section, variance_section, write_out
@@ -19,7 +21,7 @@ from simest.nonmem.likelihood import Endpoint, Probe, first_order, read_endpoint
 from simest.nonmem.method import choose_options, read_estimation
 from simest.nonmem.program import Program, kinds, raise_refusals
 from simest.nonmem.rows import Rows
-from simest.nonmem.running import DOSING, ESTIMATING, SIMULATING, TIME, Parts, run_code
+from simest.nonmem.running import DOSING, ESTIMATING, SIMULATING, Parts, run_code
 from simest.nonmem.simulating import check_simulation
 from simest.nonmem.statements import read_statements
 from simest.nonmem.stream import read_stream
@@ -29,7 +31,6 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: An
     """Return the model and the data of the stream at `path`."""
     stream = read_stream(path)
     asked = read_estimation(stream)
-    code = {name: read_statements(stream, name) for name in ("MIX", "PK", "DES", "ERROR", "PRED")}
     thetas, etas, epsilons = read_thetas(stream), read_variances(stream, "OMEGA"), read_variances(stream, "SIGMA")
     if estimates is not None:
         take_estimates(estimates, thetas, etas, epsilons)
@@ -39,6 +40,8 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: An
     system = None if stream.all("PRED") else read_system(stream)
     for option in [] if system else stream.options("SUBROUTINES"):
         raise option.unsupported("SUBROUTINES")
+    compartments = system.names if system else []
+    code = {name: read_statements(stream, name, compartments) for name in ("MIX", "PK", "DES", "ERROR", "PRED")}
     inputs = read_inputs(stream, source)
     parts = Parts(stream, code, thetas, etas, epsilons, system, Rows(inputs.data, inputs.columns))
 
@@ -72,6 +75,8 @@ def _endpoint(parts: Parts, program: Program, classes: int) -> Endpoint:
         parts.stream.notes.append(
             f"{line}: Y is not linear in EPS. It is fitted to first order, as in NONMEM, and also simulated that way."
         )
+    if "value" in endpoint and DV in variables([endpoint["value"]]):
+        parts.stream.notes.append(f"{line}: Y uses DV, so the model can be fitted but is no basis for a simulation.")
     if program.values["EXIT"] is not ZERO:  # the search backs away from a point that gives no number
         key = next(iter(endpoint))
         if key == "ordinal":

@@ -53,6 +53,8 @@ def read_inputs(stream: Stream, source: Any) -> Inputs:
     line, items = stream.first("DATA"), _items(stream)
     file, *options = stream.options("DATA") or [Option("", "", line)]
     own = stream.path.parent / file.word.strip("'\"").replace("\\", "/")
+    if file.value:
+        raise Option("", file.value, file.line).unsupported("DATA")
     settings: dict[str, list[Option]] = {}
     for option in options:
         key = option.among(("IGNORE", "ACCEPT", "NULL", "RECORDS", "NRECS", "TRANSLATE", "FDATACSV", *_NO_BEARING))
@@ -240,7 +242,7 @@ def _times(
     """Return TIME and II in hours or in TRANSLATE's unit, rounded as NM-TRAN rounds what it converts."""
     cells = dict(zip(table.names, table.cells, strict=True))
     dated = next((name for name in DATE_ORDERS if name in cells), None)
-    times = {name: columns[name] for name in ("TIME", "II") if name in columns}
+    times: dict[str, Floats] = {name: columns[name] for name in ("TIME", "II") if name in columns}
     digits = {}
     if dated or has_clock(cells["TIME"]):
         resets = np.where(columns.get("EVID", np.zeros(1)) >= 3, np.arange(len(first)), 0)

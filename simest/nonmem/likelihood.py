@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from simest.arrays import Floats
+from simest.model.endpoints import DV
 from simest.model.graph import (
     ONE,
     ZERO,
@@ -31,7 +32,6 @@ from simest.nonmem.program import kinds, map_outcomes, prune
 from simest.nonmem.rows import Rows
 from simest.nonmem.stream import Line
 
-DV = variable("column", "DV")
 MAX_CATEGORIES = 30
 Endpoint = dict[str, Any]  # as under `observe`, with graphs for the expressions
 

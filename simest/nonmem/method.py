@@ -50,6 +50,8 @@ def read_estimation(stream: Stream) -> Estimation:
             key = option.among(("METHOD", *_SWITCHES, *_NO_BEARING))
             if key is None or (key == "FNLETA" and option.value not in ("0", "1")):
                 raise option.unsupported("ESTIMATION")
+            if key == "METHOD" and option.value.upper() == "CHAIN":
+                raise option.unsupported("ESTIMATION")
             if key == "METHOD":
                 spelled = {"0": "ZERO", "1": "CONDITIONAL"}.get(option.value, option.value.upper())
                 state["method"] = Option(spelled, "", option.line).among(("ZERO", "CONDITIONAL")) or spelled

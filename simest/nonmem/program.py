@@ -83,6 +83,7 @@ class Program:
     values: dict[str, Expr] = field(default_factory=dict)
     lines: dict[str, Line] = field(default_factory=dict)  # where each was last assigned
     random: set[str] = field(default_factory=set)
+    recursive: set[str] = field(default_factory=set)  # names that some statement defines by themselves
     commands: list[Command] = field(default_factory=list)  # those that can be reached
     exits: Expr = ZERO  # holds where an EXIT statement is reached
 
@@ -100,6 +101,10 @@ class Program:
                 self.lines[statement.target] = statement.line
                 if kinds(value).intersection(RANDOM):
                     self.random.add(statement.target)
+                if any(
+                    isinstance(part, ast.Name) and part.id == statement.target for part in ast.walk(statement.value)
+                ):
+                    self.recursive.add(statement.target)
             elif isinstance(statement, Choice):
                 self._choose(statement, reached)
             elif statement.text.startswith("EXIT") and not statement.text.startswith("EXIT0"):

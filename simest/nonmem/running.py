@@ -8,6 +8,7 @@ import numpy as np
 from simest.arrays import Bools
 from simest.errors import DataError
 from simest.model.graph import ONE, ZERO, Expr, choose, lift, substitute, variable, variables
+from simest.model.structure import TIME
 from simest.nonmem.carrying import MIXNUM, settle_unset
 from simest.nonmem.compartments import System
 from simest.nonmem.initials import Parameter
@@ -16,14 +17,12 @@ from simest.nonmem.rows import Rows
 from simest.nonmem.statements import Statement
 from simest.nonmem.stream import Stream
 
-TIME = variable("time", "TIME")
 ESTIMATING, SIMULATING = 2, 4  # values of ICALL
 DOSING = {"lag": "ALAG", "bioavailability": "F", "rate": "R", "duration": "D"}
 _MODELLED = {"rate": -1, "duration": -2}
 _OUTPUT = ("WRITE(", "PRINT*", "OPEN(", "CLOSE(", "REWIND", "CONTINUE")
-_UNSUPPORTED = re.compile(
-    r"MTIME\(.*|MTDIFF|XSCALE|TSCALE|YLO|YUP|CT[LU][OPW]|I_SS|ISSMOD|RPTO|SKIP|(THETA|ETA|EPS|ERR|A)\(.*"
-)
+# Setting these, or anything with a subscript that we do not read, would change NONMEM's result and not ours.
+_UNSUPPORTED = re.compile(r"MTDIFF|[XT]SCALE|YLO|YUP|CT[LU][OPW]|I_SS|ISSMOD|RPTO|SKIP_|IERPRD|PRED_IGNORE_DATA|.*\)")
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,10 @@ def run_code(parts: Parts, icall: int, flag: int) -> tuple[Program, dict[str, Bo
         raise stream.first("ERROR" if parts.system else "PRED").refusal("the code never sets Y. Define it.")
     if program.values.get("CALLFL") is ONE and program.lines["CALLFL"] in stream.lines("ERROR"):
         raise program.lines["CALLFL"].refusal("CALLFL=1 in $ERROR is not supported. Remove it.")
+    count = len(parts.system.names) if parts.system else 0
+    read = {f"{array}({n})" for array in ("DADT", "A_0") for n in range(1, count + 1)}
     for name, line in program.lines.items():
-        if _UNSUPPORTED.fullmatch(name):
+        if _UNSUPPORTED.fullmatch(name) and name not in read and not name.startswith(("P(", "COM(")):
             raise line.refusal(f"setting {name} is not supported. Write the model without it.")
     for command in program.commands:
         if command.text.startswith(_OUTPUT):
@@ -116,18 +117,17 @@ def _run_kinetics(program: Program, parts: Parts, system: System) -> dict[str, B
             if (value := program.get(f"{prefix}{n}")) and (using.any() or key not in _MODELLED):
                 program.values[f"{key} {n}"], needed[f"{key} {n}"] = value, using
             elif key in _MODELLED and using.any():
-                row = rows.data.place(int(using.argmax()))
+                place = rows.data.place(int(using.argmax()))
                 raise system.line.refusal(
-                    f"{row} has RATE {_MODELLED[key]}, which needs {prefix}{n}. Define it in $PK."
+                    f"{place} has RATE {_MODELLED[key]}, which needs {prefix}{n}. Define it in $PK."
                 )
         if value := program.get(f"A_0({n})"):
             program.values[f"initial {n}"] = substitute([value], {rows.items["A_0FLG"]: ONE})[0]
             needed[f"initial {n}"] = rows.starts
     amounts = [variable("state", n - 1) for n in numbers]
     program.given |= {f"A({n})": amounts[n - 1] for n in numbers} | {"T": program.given.get("T", TIME)}
-    program.given |= {f"A({name.upper()})": amounts[k] for k, name in enumerate(system.names) if name.isidentifier()}
     observed = [system.observed, *(int(n) for n in np.unique(compartment[rows.data.observed]) if n)]
-    scaled = {n: amounts[n - 1] / (system.scale(program, n) or ONE) for n in observed}
+    scaled: dict[float, Expr] = {n: amounts[n - 1] / (system.scale(program, n) or ONE) for n in observed}
     default = scaled.pop(system.observed if (compartment[rows.data.observed] == 0).any() else observed[-1])
     program.run(parts.code["DES"])
     moved = (np.diff(rows.column("TIME"), prepend=0) > 0) & ~rows.starts | (rows.column("SS") > 0)

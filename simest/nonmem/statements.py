@@ -51,11 +51,11 @@ class Choice:
 Statement = Assignment | Command | Choice
 
 
-def read_statements(stream: Stream, name: str) -> list[Statement]:
+def read_statements(stream: Stream, name: str, compartments: list[str]) -> list[Statement]:
     """Return the code of every record of this name."""
     top: list[Statement] = []
     choices: list[Choice] = []
-    for line, text in _logical_lines(stream, name):
+    for line, text in _logical_lines(stream, name, compartments):
         body = choices[-1].branches[-1][1] if choices else top
         condition, rest = _split_condition(text, line)
         if text == "ENDIF" or text == "ELSE" or (condition and text.startswith("ELSE")):
@@ -81,14 +81,16 @@ def read_statements(stream: Stream, name: str) -> list[Statement]:
     return top
 
 
-def _logical_lines(stream: Stream, name: str) -> list[tuple[Line, str]]:
+def _logical_lines(stream: Stream, name: str, compartments: list[str]) -> list[tuple[Line, str]]:
     """Return the lines joined at '&', in capitals, without spaces, and with $ABBREVIATED's replacements made."""
-    replacements = _replacements(stream)
+    named = [(own.upper(), n) for n, own in enumerate(compartments, 1) if own.isidentifier()]
+    replacements = {f"{array}({own})": f"{array}({n})" for array in ("A", "A_0", "DADT") for own, n in named}
+    replacements |= _replacements(stream)
     result: list[tuple[Line, str]] = []
     for line in stream.lines(name):
         text = line.text.upper()
         for old, new in replacements.items():
-            text = re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", new, text)[:100_000]
+            text = re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", new, text)[:100_000] if old in text else text
         text = "".join(text.split())
         if result and result[-1][1].endswith("&"):
             result[-1] = (result[-1][0], result[-1][1][:-1] + text.removeprefix("&"))

@@ -1,0 +1,75 @@
+import pandas as pd
+import pytest
+
+from simest.errors import DataError
+from simest.nonmem import load_any, read_nonmem
+
+FLAGGED = "C,ID,T,AMT,CP,FLAG\n,1,0,100,.,0\n,1,1,.,4,1\nC,1,2,.,bad,0\n,1,3,.,3,2\n,1,4,.,2,1.0\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "times"),
+    [
+        ("IGNORE=C", [0, 1, 3, 4]),
+        ("IGNORE='C' IGNORE=(FLAG.EQ.1)", [0, 3, 4]),
+        ("IGN=@ IGNORE(FLAG.EQN.1)", [0, 3]),
+        ("IGNORE=@ IGNORE=(FLAG>1, HOUR == 1)", [0, 4]),
+        ("IGNORE=@\n ACCEPT=(FLAG.LT.1,\n CP.GE.4)", [0, 1]),
+        ("IGNORE=(C.EQ.C) IGNORE=(CP.GT.3)", [0, 3, 4]),
+        ("IGNORE=@ RECORDS=2 WIDE", [0, 1]),
+        ("IGNORE=@ TRANSLATE=(TIME/24)", [0, 0.04, 0.12, 0.17]),
+    ],
+)
+def test_rows_are_filtered_as_nonmem_does(translate, options, times):
+    _, data = translate(FLAGGED, INPUT="C=DROP ID HOUR=TIME AMT DV=CP FLAG=DROP", DATA=f"data.csv {options}")
+    assert data.columns["TIME"].tolist() == times
+    assert "FLAG" not in data.columns
+
+
+def test_columns_go_by_position_with_any_separator_and_null_as_zero(translate):
+    _, data = translate("1 0. 100 . 7-1 extra\n 1 ,1\t\t4\n")
+    assert data.columns["WT"].tolist() == [0.7, 0]
+    assert data.observed.tolist() == [False, True]
+
+
+def test_an_empty_dv_is_observed_as_in_nonmem_and_reported(translate):
+    _, data = translate("1,0,100,.,70\n1,1,.,4,70\n1,2,.,.,70\n")
+    assert data.columns["DV"][data.observed].tolist() == [4, 0]
+    assert "row 3: an empty DV" in data.notes[0]
+
+
+def test_an_id_that_comes_back_is_someone_else(translate):
+    assert translate("1,0,0,1\n2,0,0,1\n1,0,0,1\n")[1].ids.tolist() == ["1", "2", "1#2"]
+
+
+def test_dates_and_clock_times_are_rounded_as_by_nmtran(translate):
+    _, data = translate("1,1/2/24,8:00,100,.\n1,2/2/24,8:20,.,4\n", INPUT="ID DAT1=DROP TIME AMT DV")
+    assert data.columns["TIME"].tolist() == [0, 24.33]
+
+
+def test_pred_data_have_no_events(translate, compute):
+    model, data = translate("1,5,10,1\n1,2,20,2\n", INPUT="ID TIME AMT DV", PRED="Y = AMT * TIME + ETA(1) + EPS(1)")
+    assert data.observed.all()
+    assert compute(model.structure.endpoints[None].mean, model, data).tolist() == [50, 40]
+
+
+def test_other_data_with_another_layout_go_by_name(write_stream, tmp_path):
+    stream = write_stream(DATA="absent.csv IGNORE=@ IGNORE=(WT.GT.100)", INPUT="ID TIME AMT CP=DV WT")
+    frame = pd.DataFrame({"WT": [70, 70, 101], "cp": [0, 4, 5], "ID": 1, "AMT": [9, 0, 0], "TIME": [0, 1, 2]})
+    frame.to_csv(tmp_path / "other.csv", index=False)
+    for source in (frame, tmp_path / "other.csv"):
+        assert load_any(stream, data=source)[1].columns["DV"].tolist() == [0, 4]
+    with pytest.raises(DataError, match=r"line 3: there is no data file .*absent.csv"):
+        read_nonmem(stream)
+
+
+def test_text_is_refused_in_a_column_that_the_code_uses(translate):
+    rows = "1,0,100,.,70\n1,1,.,4,heavy\n"
+    assert len(translate(rows)[1]) == 2
+    with pytest.raises(DataError, match="row 2: WT is 'heavy'"):
+        translate(rows, PK="CL = THETA(1) * WT\nV = THETA(2)")
+
+
+def test_a_model_file_has_no_data():
+    model, data = load_any("oral1")
+    assert (model.states, data) == (("depot", "central"), None)
