@@ -38,7 +38,7 @@ class Database:
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         self.connection = duckdb.connect(config={**offline, "memory_limit": MEMORY, "temp_directory": spill})
         weakref.finalize(self, _release, self.connection, spill)
-        self._location, self._serial = store.location, count()
+        self._location, self._serial = str(store.folder), count()
         self.run("SET enable_progress_bar = false; SET preserve_insertion_order = false")
         self.run("SET python_enable_replacements = false; SET enable_external_access = false")
         # DuckDB takes an Arrow dataset to be tiny and would hold it in memory. This way a join holds its right side.

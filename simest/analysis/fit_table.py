@@ -98,7 +98,7 @@ def _covariances(fit: Any) -> list[str]:
 def _classes(fit: Any) -> list[str]:
     rows = [
         [
-            ", ".join(f"{name} = {value}" for name, value in zip(fit.model.mixtures, values, strict=True)),
+            ", ".join(f"{name} = {value:g}" for name, value in zip(fit.model.mixtures, values, strict=True)),
             f"{(fit.best_class == k).sum():,}",
             f"{fit.class_probabilities[:, k].mean():.3f}",
         ]

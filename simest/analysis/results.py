@@ -66,7 +66,7 @@ class Results:
     def __repr__(self) -> str:
         expected, stored, complete = self.store.progress()
         size = f"{stored:,} fits" if complete else f"partial, {stored:,} of {expected:,} fits"
-        return f"<Results at {self.store.location}: {size}>"
+        return f"<Results at {self.store.folder}: {size}>"
 
     def _repr_html_(self) -> str:
         from html import escape
@@ -90,7 +90,7 @@ class Results:
     def table(self, name: str) -> "DataFrame":
         """Return a stored table (`fits`, `subjects` or `observations`) in the order of its key."""
         if name not in self.store.tables:
-            raise StoreError(f"{self.store.location} has no table '{name}'. {suggest(name, self.store.tables)}")
+            raise StoreError(f"{self.store.folder} has no table '{name}'. {suggest(name, self.store.tables)}")
         key = ["scenario", "replicate", "model"]
         rows = self.store.dataset(name).to_table().sort_by([(column, "ascending") for column in key])
         return rows.select(key + [column for column in rows.column_names if column not in key]).to_pandas()

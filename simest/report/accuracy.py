@@ -36,8 +36,8 @@ def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
         text += f" By scenario the table would pass {MAX_CSV_ROWS:,} rows: simest.open_results(DIR).summary() gives it."
     page.section("Bias, precision and coverage", text)
     parameters = [name for name in layout.parameters if rows["relative_rmse"][rows["parameter"] == name].notna().any()]
-    if parameters and "forest" in results.settings.figures:
-        _add_forest(page, layout, rows[rows["parameter"].isin(parameters)], parameters)
+    if parameters:
+        _add_overview(page, layout, rows[rows["parameter"].isin(parameters)], parameters)
     for measure, caption, centre, span in (
         ("relative_rmse", "Relative RMSE (%)", 0, 100),
         ("relative_bias", "Relative bias (%)", 0, 30),
@@ -46,13 +46,10 @@ def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
         if rows[measure].notna().any():
             page.heat(rows, layout.keys, "parameter", measure, caption, centre, span)
     absolute = ["truth", "mean", "bias", "bias_mcse", "rmse", "rmse_mcse"]
-    caption = "In the parameters' own units, which also serves where the truth is 0"
-    page.table(rows[[*layout.keys, "parameter", *_COUNTS, *absolute]], caption, folded=bool(parameters))
-    if parameters and layout.levels and "loop" in results.settings.figures:
-        caption = "Nested-loop plot: every scenario in order, with the factors' levels traced below."
-        if layout.by_factor:
-            caption = "The effect of each factor, its levels in order from left to right, pooled over the others."
-        page.figure(plots.nested_loop(layout, rows, parameters[: plots.MAX_PANELS]), caption)
+    caption = "Estimates in their own units"
+    page.table(
+        rows[[*layout.keys, "parameter", *_COUNTS, *absolute]], caption, folded=bool(parameters and layout.levels)
+    )
     for fit in layout.fits[:2] if "zip" in results.settings.figures else ():
         covered = set(rows["parameter"][(rows["model"] == fit) & rows["coverage"].notna()])
         if names := [name for name in layout.parameters if name in covered][: plots.MAX_PANELS]:
@@ -109,12 +106,22 @@ def _shown(layout: Layout, rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["parameter"].isin(layout.parameters) & ~(rows["rmse"].eq(0) & pd.Series(held, rows.index))]
 
 
-def _add_forest(page: Page, layout: Layout, rows: pd.DataFrame, parameters: list[str]) -> None:
-    caption = "Each parameter's performance, with 95% Monte Carlo intervals"
-    if layout.scenarios * len(layout.fits) <= len(COLOURS):
+def _add_overview(page: Page, layout: Layout, rows: pd.DataFrame, parameters: list[str]) -> None:
+    """Add the forest and nested-loop plots, leading with the one that tells the scenarios apart."""
+    figures, few = layout.results.settings.figures, layout.scenarios * len(layout.fits) <= len(COLOURS)
+    level, caption = layout.results.settings.level, "Each parameter's performance, with 95% Monte Carlo intervals"
+    if few and "forest" in figures:
         keys = layout.keys if layout.levels or len(layout.fits) == 1 else ["model"]
         series = [", ".join(key) for key in rows[keys].to_numpy()]
-    else:
-        rows = _shown(layout, layout.results.summary(by=[], parameters=parameters, brief=True))
-        series, caption = list(rows["model"]), f"{caption}, pooled over all {layout.scenarios:,} scenarios"
-    page.figure(plots.forest(rows, series, parameters, layout.results.settings.level), f"{caption}.")
+        page.figure(plots.forest(rows, series, parameters, level), f"{caption}.")
+    if layout.levels and "loop" in figures:
+        page.figure(
+            plots.nested_loop(layout, rows, parameters[: plots.MAX_PANELS]),
+            "The effect of each factor, its levels in order from left to right, pooled over the others."
+            if layout.by_factor
+            else "Nested-loop plot: every scenario in order, with the factors' levels traced below.",
+        )
+    if not few and "forest" in figures:
+        pooled = _shown(layout, layout.results.summary(by=[], parameters=parameters, brief=True))
+        caption += f", pooled over all {layout.scenarios:,} scenarios." if layout.scenarios > 1 else "."
+        page.figure(plots.forest(pooled, list(pooled["model"]), parameters, level), caption)

@@ -83,11 +83,13 @@ def bias(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
         headline = f"Over {BIAS_LIMIT}% in {_listed(layout, biased)}"
     elif (size + margin < BIAS_LIMIT).all():
         headline = f"Under {BIAS_LIMIT}% in every parameter shown"
+    elif (size > BIAS_LIMIT).any():
+        headline = f"Possibly over {BIAS_LIMIT}% in {_listed(layout, rows[size > BIAS_LIMIT])}"
     else:
-        headline = f"None clearly over {BIAS_LIMIT}%; more replicates would settle it"
+        headline = f"None over {BIAS_LIMIT}%, within wide Monte Carlo errors"
     which = "clearest" if len(biased) else "largest"
     detail = f"The {which} is in {worst['parameter']}: {percent(worst, 'relative_bias')}{layout.where(worst)}."
-    page.answer("Bias", headline, detail, alert=len(biased) > 0)
+    page.answer("Bias", headline, detail, alert=len(biased) > 0 or size.max() > 2 * BIAS_LIMIT)
 
 
 def coverage(page: Page, layout: Layout, rows: pd.DataFrame) -> None:

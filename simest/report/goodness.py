@@ -50,7 +50,7 @@ def scatter(panel: Any, x: Floats, y: Floats, x_label: str = "", y_label: str = 
     panel.plot(x, y, "o", markersize=3, markeredgewidth=0, alpha=float(np.clip(8 / (len(x) + 1) ** 0.5, 0.1, 0.7)))
     if len(x) >= 20:
         edges = np.quantile(x, np.linspace(0, 1, min(8, len(x) // 10) + 1)[1:-1])
-        group = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
+        group = np.unique(x if len(np.unique(x)) <= 8 else np.searchsorted(edges, x), return_inverse=True)[1]
         panel.plot(*(np.bincount(group, values) / np.bincount(group) for values in (x, y)), color="black")
     panel.set(xlabel=clipped(x_label, 24), ylabel=clipped(y_label, 24))
 

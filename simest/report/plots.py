@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 MAX_PANELS = 6
 ZIP_LINES = 100
 _TITLES = {"relative_bias": "Relative bias (%)", "relative_rmse": "Relative RMSE (%)", "coverage": "Coverage (%)"}
+_RANGES = {"relative_bias": (-np.inf, np.inf), "relative_rmse": (0, np.inf), "coverage": (0, 100)}
 
 
 def forest(rows: pd.DataFrame, series: Sequence[str], parameters: Sequence[str], level: float) -> "Figure":
@@ -32,7 +33,8 @@ def forest(rows: pd.DataFrame, series: Sequence[str], parameters: Sequence[str],
             own = rows[np.asarray(series) == label]
             y = own["parameter"].map(parameters.index).to_numpy() + 0.8 * ((k + 0.5) / len(labels) - 0.5)
             x, half = own[measure].to_numpy(), 1.96 * own[f"{measure}_mcse"].to_numpy()
-            _segments(panel, x - half, x + half, y, color=COLOURS[k], linewidth=1)
+            ends = np.clip([x - half, x + half], *_RANGES[measure])
+            _segments(panel, ends[0], ends[1], y, color=COLOURS[k], linewidth=1)
             panel.plot(x, y, "o", color=COLOURS[k])
         for stripe in range(0, len(parameters), 2):
             panel.axhspan(stripe - 0.5, stripe + 0.5, color="#f1f4f7", linewidth=0, zorder=0)
@@ -40,6 +42,7 @@ def forest(rows: pd.DataFrame, series: Sequence[str], parameters: Sequence[str],
         panel.set(title=_TITLES[measure], ylim=(len(parameters) - 0.5, -0.5), yticks=[])
         panel.spines["left"].set_visible(False)
         _tame(panel, "x", rows[measure])
+        panel.set_xlim(left=0 if measure == "relative_rmse" else None)
     axes[0, 0].set_yticks(range(len(parameters)), [clipped(name, 22) for name in parameters])
     if len(labels) > 1:
         add_legend(figure, labels, columns)

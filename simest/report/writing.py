@@ -24,7 +24,7 @@ def write_report(location: Any, **settings: Any) -> str:
     """
     results = open_results(location, **settings)
     store, progress = results.store, results.store.progress()
-    title = results.settings.title or results.spec.get("title") or re.split(r"[/\\]", store.location.rstrip("/"))[-1]
+    title = results.settings.title or results.spec.get("title") or re.split(r"[/\\]", str(store.folder).rstrip("/"))[-1]
     page = Page(str(title), f"{progress.stored:,} fits", results.settings.question)
     if not progress.complete:
         page.warnings.append(
