@@ -18,14 +18,15 @@ MIXNUM = variable("mixture", "MIXNUM")
 
 def settle_unset(program: Program) -> None:
     """Give a variable that no branch assigns the value 0 if it is random, and otherwise that of the row before."""
-    zeroed = {
-        name
-        for name in program.random - program.recursive
-        if variable("unset", name) in ordered([program.values[name]])
-    }
-    program.rewrite(
-        {variable("unset", name): ZERO if name in zeroed else variable("before", name) for name in program.values}
-    )
+    changes = {}
+    for unset in variables([program.exits, *program.values.values()]):
+        if unset.label[0] == "unset":
+            name = unset.label[1]
+            zeroed = (
+                name in program.random and name not in program.recursive and unset in ordered([program.values[name]])
+            )
+            changes[unset] = ZERO if zeroed else variable("before", name)
+    program.rewrite(changes)
 
 
 def resolve_carried(program: Program, rows: Rows, needed: Mapping[str, Bools], classes: int) -> None:

@@ -37,7 +37,7 @@ from simest.nonmem.blocks import theta_records, variance_records
 from simest.nonmem.fortran import Code, Labels
 from simest.nonmem.program import kinds
 from simest.nonmem.rows import Rows
-from simest.nonmem.running import DOSING
+from simest.nonmem.running import DOSING, MODELLED
 
 _METHODS = {
     "fo": "METHOD=0 POSTHOC",
@@ -211,6 +211,11 @@ class _Export:
                 raise DataError(
                     f"{data.place(int(empty.argmax()))}: {name} is missing, which NONMEM reads as 0. Fill it in."
                 )
+        if "AMT" in columns and "RATE" not in columns:  # without the column, a modelled input applies to every dose
+            for number, dosing in enumerate(self.structure.dosing, 1):
+                doses = (columns["AMT"] > 0) & (rows.column("CMT").clip(1) == number)
+                if key := next((key for key in ("duration", "rate") if key in dosing), None):
+                    columns["RATE"] = np.where(doses, MODELLED[key], columns.get("RATE", 0.0))
         if "CMT" in columns and variable("column", "CMT") not in variables(roots):
             columns["CMT"] = np.where(np.isin(rows.column("EVID"), (1, 4)), columns["CMT"], 0)
         ids = data.ids if data.ids.dtype.kind in "iuf" else np.arange(1, len(data.ids) + 1)

@@ -68,7 +68,7 @@ def read_inputs(stream: Stream, source: Any) -> Inputs:
         table = _read_by_position(Path(source or own).expanduser(), items, settings)
         data, columns = _events(stream, _filtered(table, labels, settings, stream), items, settings)
     else:
-        data = _read_by_name(source, labels, settings, stream)
+        data = _read_by_name(source, items, labels, settings, stream)
         columns = {name.upper(): name for name in (*data.columns, *data.unusable)} | {"ID": "ID"}
     return Inputs(data, columns | {label: columns[name] for label, name in labels.items() if name in columns})
 
@@ -134,7 +134,9 @@ def _read_by_position(path: Path, items: list[_Item], settings: dict[str, list[O
     return Table(["" if item.dropped and item.name in kept else item.name for item in items], cells, numbers, str(path))
 
 
-def _read_by_name(source: Any, labels: dict[str, str], settings: dict[str, list[Option]], stream: Stream) -> Dataset:
+def _read_by_name(
+    source: Any, items: list[_Item], labels: dict[str, str], settings: dict[str, list[Option]], stream: Stream
+) -> Dataset:
     if isinstance(source, Dataset):
         return source
     for option in settings.get("TRANSLATE", []):
@@ -142,7 +144,9 @@ def _read_by_name(source: Any, labels: dict[str, str], settings: dict[str, list[
     table = read_table(source)
     names = [labels.get(name.upper(), name) for name in table.names]
     stream.notes.append(f"{table.source}: the columns are taken by their names, not by their order in $INPUT.")
-    return assemble(_filtered(replace(table, names=names), labels, settings, stream, as_text=False))
+    table = _filtered(replace(table, names=names), labels, settings, stream, as_text=False)
+    dropped = {item.name for item in items} - {item.name for item in items if not item.dropped} - DATE_ORDERS.keys()
+    return assemble(replace(table, names=["" if name in dropped else name for name in names]))
 
 
 def _filtered(

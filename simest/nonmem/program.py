@@ -86,6 +86,7 @@ class Program:
     recursive: set[str] = field(default_factory=set)  # names that some statement defines by themselves
     commands: list[Command] = field(default_factory=list)  # those that can be reached
     exits: Expr = ZERO  # holds where an EXIT statement is reached
+    _is_random: dict[Expr, bool] = field(default_factory=dict)
 
     def get(self, name: str) -> Expr | None:
         return self.values.get(name) or self.given.get(name)
@@ -99,7 +100,10 @@ class Program:
             if isinstance(statement, Assignment):
                 value = self.values[statement.target] = self._evaluate(statement.value, statement.line)
                 self.lines[statement.target] = statement.line
-                if kinds(value).intersection(RANDOM):
+                for new in ordered([value], self._is_random):
+                    own = new.op == "var" and new.label[0] in RANDOM
+                    self._is_random[new] = own or any(self._is_random[arg] for arg in new.args)
+                if self._is_random[value]:
                     self.random.add(statement.target)
                 if any(
                     isinstance(part, ast.Name) and part.id == statement.target for part in ast.walk(statement.value)

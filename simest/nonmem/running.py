@@ -19,7 +19,7 @@ from simest.nonmem.stream import Stream
 
 ESTIMATING, SIMULATING = 2, 4  # values of ICALL
 DOSING = {"lag": "ALAG", "bioavailability": "F", "rate": "R", "duration": "D"}
-_MODELLED = {"rate": -1, "duration": -2}
+MODELLED = {"rate": -1, "duration": -2}
 _OUTPUT = ("WRITE(", "PRINT*", "OPEN(", "CLOSE(", "REWIND", "CONTINUE")
 # Setting these, or anything with a subscript that we do not read, would change NONMEM's result and not ours.
 _UNSUPPORTED = re.compile(r"MTDIFF|[XT]SCALE|YLO|YUP|CT[LU][OPW]|I_SS|ISSMOD|RPTO|SKIP_|IERPRD|PRED_IGNORE_DATA|.*\)")
@@ -113,13 +113,13 @@ def _run_kinetics(program: Program, parts: Parts, system: System) -> dict[str, B
     for n in numbers:
         doses = ((evid == 1) | (evid == 4)) & (np.where(compartment, compartment, system.dosed) == n)
         for key, prefix in DOSING.items():
-            using = doses & (rows.column("RATE") == _MODELLED[key]) if key in _MODELLED else doses
-            if (value := program.get(f"{prefix}{n}")) and (using.any() or key not in _MODELLED):
+            using = doses & (rows.column("RATE") == MODELLED[key]) if key in MODELLED else doses
+            if (value := program.get(f"{prefix}{n}")) and (using.any() or key not in MODELLED):
                 program.values[f"{key} {n}"], needed[f"{key} {n}"] = value, using
-            elif key in _MODELLED and using.any():
+            elif key in MODELLED and using.any():
                 place = rows.data.place(int(using.argmax()))
                 raise system.line.refusal(
-                    f"{place} has RATE {_MODELLED[key]}, which needs {prefix}{n}. Define it in $PK."
+                    f"{place} has RATE {MODELLED[key]}, which needs {prefix}{n}. Define it in $PK."
                 )
         if value := program.get(f"A_0({n})"):
             program.values[f"initial {n}"] = substitute([value], {rows.items["A_0FLG"]: ONE})[0]

@@ -62,9 +62,7 @@ class Record:
 
     def options(self) -> Iterator[Option]:
         group, quoted = r"\((?:[^()]|\([^()]*\))*\)", r""""[^"\n]*"|'[^'\n]*'"""
-        pattern = (
-            rf"({quoted}|[^\s,=()]+)(?:\s*=?\s*({group})|\s*=\s*({quoted}|[^\s]+?(?=,?\s|,\w+=|,?$)))?|({group}|[^\s,])"
-        )
+        pattern = rf"({quoted}|[^\s,=()]+)(?:\s*=?\s*({group})|\s*=\s*({quoted}|,?[^\s,]+))?|({group}|[^\s,])"
         for match, line in self.scan(pattern):
             yield Option(match[1] or "", match[2] or match[3] or match[4] or "", line)
 

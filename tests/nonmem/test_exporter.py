@@ -22,6 +22,7 @@ CHANGES = {
     "fo": {"estimation": {"method": "fo"}},
     "lag and bioavailability": {"dosing": {"depot": {"lag": "P", "bioavailability": "0.8 if WT > 70 else 1"}}},
     "time in the equations": {"define": {"CL": "TVCL * exp(a - TIME / 50)"}, "initial": {"central": "P * V"}},
+    "modelled duration": {"dosing": {"depot": {"duration": "1.5 + P"}}},
     "transit": {"dosing": {"depot": {"transit": "KA + 2", "transit_time": "P + 1"}}},
     "occasions": {"eta": {"k": {"var": 0.02, "per": "OCC"}}, "define": {"CL": "TVCL * exp(a + k)"}},
     "mixture": {"mixture": {"M": {"probabilities": ["P", "1 - P"]}}, "define": {"CL": "TVCL * (1 + M) * exp(a)"}},

@@ -139,7 +139,7 @@ def test_simulation_blocks_that_censor_are_honoured(translate):
     [
         ("MAXEVAL=9999 POSTHOC", "fo"),
         ("METH=COND", "foce"),
-        ("METHOD=1, INTERACTION, PRINT=5", "focei"),
+        ("METHOD=1,MAXEVAL=99,INTERACTION, FORMAT=,1PE12.5", "focei"),
         ("METHOD=1 INTER LAPLACIAN NUMERICAL SLOW", "laplace"),
         ("METHOD=SAEM INTER NBURN=100\n$EST METHOD=1", "focei"),
     ],

@@ -54,11 +54,11 @@ def test_pred_data_have_no_events(translate, compute):
 
 
 def test_other_data_with_another_layout_go_by_name(write_stream, tmp_path):
-    stream = write_stream(DATA="absent.csv IGNORE=@ IGNORE=(WT.GT.100)", INPUT="ID TIME AMT CP=DV WT")
-    frame = pd.DataFrame({"WT": [70, 70, 101], "cp": [0, 4, 5], "ID": 1, "AMT": [9, 0, 0], "TIME": [0, 1, 2]})
+    stream = write_stream(DATA="absent.csv IGNORE=@ IGNORE=(WT.GT.100)", INPUT="ID TIME AMT CP=DV WT MDV=DROP")
+    frame = pd.DataFrame({"WT": [70, 70, 101], "cp": [0, 4, 5], "ID": 1, "MDV": 1, "AMT": [9, 0, 0], "TIME": [0, 1, 2]})
     frame.to_csv(tmp_path / "other.csv", index=False)
     for source in (frame, tmp_path / "other.csv"):
-        assert load_any(stream, data=source)[1].columns["DV"].tolist() == [0, 4]
+        assert load_any(stream, data=source)[1].to_frame()[["DV", "MDV"]].to_numpy().tolist() == [[0, 1], [4, 0]]
     with pytest.raises(DataError, match=r"line 3: there is no data file .*absent.csv"):
         read_nonmem(stream)
 
