@@ -134,8 +134,9 @@ class Drill:
     def submitted(self, out: Any) -> None:
         ray = str(Path(sys.executable).with_name("ray"))
         submit = [ray, "job", "submit", f"--address=http://{self.cluster.webui_url}", "--", *self.command(out)]
-        subprocess.run(submit, check=True, capture_output=True)
-        subprocess.run([*SIMEST, "report", str(out)], check=True, capture_output=True)
+        for command in (submit, [*SIMEST, "report", str(out)]):
+            done = subprocess.run(command, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
         assert Folder(out).exists("report/index.html")
 
     def driver_killed(self, kills: int, out: Any) -> None:

@@ -82,18 +82,17 @@ def _stored(store: "Store", scenario: str, replicate: int, fit: str) -> str:
 
 
 def _outcome(status: str, ofv: float | None, message: str | None) -> str:
-    return ", ".join(filter(None, [status, ofv is not None and f"OFV {ofv:.6f}", message]))
+    return ", ".join(filter(None, [status, "" if ofv is None else f"OFV {ofv:.6f}", message]))
 
 
 def _refit(replay: Any) -> None:
+    from simest.analysis.fit_table import fit_table
+
+    for title, values in (
+        ("truth", replay.truth),
+        ("start", dict(zip(replay.model.names, replay.model.values, strict=True))),
+    ):
+        print(f"  {title}:    " + ", ".join(f"{name} {value:.6g}" for name, value in values.items()), flush=True)
     fit = replay.fit()
-    print(f"  replayed: {_outcome(fit.status, fit.ofv, fit.message)}")
-    print(
-        f"  {fit.method}, {fit.n_subjects} subjects, {fit.n_observations} observations, "
-        f"{fit.evaluations} evaluations, covariance step {fit.covariance_status}"
-    )
-    width = max(map(len, ("parameter", *fit.names)))
-    print(f"  {'parameter':<{width}}" + "".join(f"{title:>13}" for title in ("true", "start", "estimate", "SE")))
-    for name, *values in zip(fit.names, replay.model.values, fit.values, fit.errors, strict=True):
-        cells = (replay.truth.get(name, float("nan")), *values)
-        print(f"  {name:<{width}}" + "".join(f"{cell:>13.6g}".replace("nan", "  .") for cell in cells))
+    print(f"  replayed: {_outcome(fit.status, fit.ofv, fit.message)}, after {fit.evaluations} evaluations")
+    print(f"\n{fit_table(fit)}\n")

@@ -9,12 +9,13 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest import mock
 
 import ray
 import ray._private.node
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from simest.errors import StoreError, StudyError
@@ -36,21 +37,28 @@ def connect(address: str | None) -> Iterator[bool]:
     with ExitStack() as stack:
         # Under `uv run`, Ray would otherwise upload the current folder and start workers in a copy without packages.
         stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
-        options = _confine(stack) if address == "local" else {}
-        stack.callback(ray.shutdown)
         try:
-            if address not in ("local", "auto"):  # Ray itself retries a wrong address for minutes
-                host, _, port = address.rpartition(":")
-                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False, **options)
+            (_start_here if address == "local" else _attach)(stack, address)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-            remedy = "Try workers=0." if options else "Check the head's HOST:PORT and RAY_AUTH_TOKEN."
+            remedy = "Try workers=0." if address == "local" else "Check the head's HOST:PORT and RAY_AUTH_TOKEN."
             raise StudyError(f"Ray at address={address} cannot be used: {error}. {remedy}") from None
-        yield bool(options)
+        yield address == "local"
 
 
-def _confine(stack: ExitStack) -> dict[str, object]:
-    """Keep a new Ray on loopback, behind a token and in a private folder, and return the options for `ray.init`."""
+def _init(stack: ExitStack, address: str, **options: Any) -> None:
+    stack.callback(ray.shutdown)
+    ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+def _attach(stack: ExitStack, address: str) -> None:
+    if address != "auto":  # Ray itself retries a wrong address for minutes
+        host, _, port = address.rpartition(":")
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    _init(stack, address)
+
+
+def _start_here(stack: ExitStack, address: str) -> None:
+    """Start a Ray on loopback, behind a token and in a private folder."""
     base = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="ray", dir="/tmp" if len(base) > MAX_TEMP_PATH and os.name == "posix" else base)
     command = [sys.executable, "-P", reaper.__file__, folder]
@@ -70,12 +78,7 @@ def _confine(stack: ExitStack) -> dict[str, object]:
     stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
     # The API server starts even without a dashboard, and asks three clouds' metadata services where it is.
     stack.enter_context(mock.patch.object(ray._private.node.Node, "start_api_server", return_value=None))
-    return {
-        "num_gpus": 0,
-        "include_dashboard": False,
-        "object_store_memory": 200 * 2**20,
-        "_temp_dir": folder,
-    }
+    _init(stack, address, num_gpus=0, include_dashboard=False, object_store_memory=200 * 2**20, _temp_dir=folder)
 
 
 def check_visible(folder: Folder, token: str) -> None:

@@ -1,7 +1,7 @@
 """A small process that clears away a local Ray once the driver has gone, however it went.
 
-Ray's agents outlive a killed driver by a minute. Each of Ray's processes names the run's private folder on its command
-line, which tells them from any other Ray on the machine.
+Ray's agents outlive a killed driver by a minute. The run's private folder tells its processes from those of any other
+Ray: servers name it on their command lines, and agents and workers, which rename themselves, keep their logs in it.
 """
 
 import os
@@ -13,11 +13,16 @@ import psutil
 
 
 def reap(folder: str) -> None:
-    """End the processes that work inside a folder, and delete it."""
-    found = []
+    """End the Ray processes that work inside a folder, and delete it."""
+    session, found = os.path.join(folder, "session_"), []
     for process in psutil.process_iter(["cmdline"]):
         with suppress(psutil.Error):
-            if any(folder + os.sep + "session_" in word for word in process.info["cmdline"] or ()):
+            words = process.info["cmdline"] or [""]
+            if words[0].startswith("ray::"):
+                words = [file.path for file in process.open_files()]
+            elif not any(f"{os.sep}ray{os.sep}" in word for word in words[:3]):
+                continue
+            if any(session in word for word in words):
                 found += [process, *process.children(recursive=True)]
     for process in found:
         with suppress(psutil.Error):

@@ -74,7 +74,9 @@ def test_a_replicate_that_kills_or_hangs_its_worker_is_recorded_and_the_rest_go_
     assert list(rows["status"][[0, 13]]) == ["failed", "failed"]
     assert "died" in rows["message"][0]
     assert "hung" in rows["message"][13]
-    pd.testing.assert_frame_equal(rows[sound.columns].drop([0, 13]), sound.drop([0, 13]))
+    pd.testing.assert_frame_equal(
+        rows[sound.columns].drop([0, 13]), sound.drop([0, 13]), check_dtype=False, check_exact=True
+    )
 
 
 def test_a_small_study_does_not_start_ray(make_study, fill, tmp_path, monkeypatch):
