@@ -33,7 +33,7 @@ def _describe(store: "Store") -> Iterator[str]:
         state = f"partial, running as process {run['pid']} on {run['host']}"
     yield f"{store.folder}: {stored:,} of {expected:,} fits stored ({stored * 100 // max(expected, 1)}%), {state}"
     if run and "done" in run:
-        yield f"  this run: {run['done']:,} of {run['total']:,} fits done, {run['workers']} workers"
+        yield "  this run: {done:,} of {total:,} fits done, {failed:,} failed, {workers} workers".format(**run)
     for part in store.parts.values():
         yield from _describe(part)
     if store.tables:

@@ -26,6 +26,7 @@ class StudyActor:
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self._excused, self._announced = 0.0, 0.0
         pa.set_cpu_count(1)
         threading.Thread(target=self._count_compiling, args=[threading.get_ident()], daemon=True).start()
 
@@ -45,22 +46,29 @@ class StudyActor:
     def _announce(self, fit: tuple[int, str] | None) -> None:
         # Ray's key-value store has the note before the fit starts, and keeps it when this process dies.
         internal_kv._internal_kv_put(self._name, json.dumps(fit), namespace="simest")
+        if self._announced:  # the timeout is for one fit, not for those before it
+            self._excuse(time.monotonic() - self._announced)
+        self._announced = time.monotonic() if fit else 0.0
+
+    def _excuse(self, seconds: float) -> None:
+        self._excused += seconds
+        internal_kv._internal_kv_put(f"{self._name}/excused", str(self._excused), namespace="simest")
 
     def _count_compiling(self, thread: int) -> None:
-        """Publish how long the working thread has been compiling or waiting for another's compile, which is no hang."""
-        total, last = 0.0, time.monotonic()
+        """Excuse the time that the working thread spends compiling, or waiting for another's compile."""
+        last = time.monotonic()
         while True:
             time.sleep(LOOK_SECONDS)
             frames = traceback.walk_stack(sys._current_frames()[thread])
             packages = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames}
             before, last = last, time.monotonic()
             if packages & COMPILERS:
-                total += last - before
-                internal_kv._internal_kv_put(f"{self._name}/compiling", str(total), namespace="simest")
+                self._excuse(last - before)
 
 
-def compiling_seconds(name: str) -> float:
-    return float(internal_kv._internal_kv_get(f"{name}/compiling", namespace="simest") or 0)
+def excused_seconds(name: str) -> float:
+    """Return the time, over an actor's life, that does not count towards a timeout."""
+    return float(internal_kv._internal_kv_get(f"{name}/excused", namespace="simest") or 0)
 
 
 def take_announcement(name: str) -> tuple[int, str] | None:

@@ -14,7 +14,7 @@ from simest.store import Store
 from simest.store.folder import Folder
 from simest.store.keys import StoredKeys
 from simest.store.layout import Part
-from simest.store.manifest import Manifest, describe, read_manifest, schemas_of, versions, write_manifest
+from simest.store.manifest import NAME, Manifest, describe, read_manifest, schemas_of, versions, write_manifest
 from simest.store.upkeep import rewrite_narrow_parts, sweep, widened
 from simest.store.writer import Span, Writer
 from simest.study import Study, conflicts
@@ -140,6 +140,8 @@ class Plan:
 
 def check_parent(study: Study, folder: Folder) -> Manifest:
     """Return the manifest for a study in parts, if the folder can take it."""
+    for name in (name for name in study.parts if name.lower() in ("report", NAME)):
+        raise StoreError(f"parts.{name} has the name of the store's own {name.lower()}. Rename that part.")
     found = read_manifest(folder)
     if found and "parts" not in found:
         raise StoreError(f"{folder} holds a study without parts, and this one has parts. Choose another out=.")

@@ -18,7 +18,7 @@ from ray.exceptions import RayError, RayTaskError
 
 import simest
 from simest.errors import SimestError, StudyError
-from simest.runner.actor import StudyActor, compiling_seconds, pack, take_announcement
+from simest.runner.actor import StudyActor, excused_seconds, pack, take_announcement
 from simest.runner.cluster import check_shared
 from simest.runner.schedule import Schedule
 from simest.runner.worker import CUTOFF_SECONDS, Batch, Job
@@ -38,7 +38,7 @@ class _Hand:
     loaded: bool = False
     batch: Batch | None = None
     since: float = field(default_factory=time.monotonic)
-    excused: float = 0.0  # the seconds of compiling that have been added to its deadlines
+    excused: float = 0.0  # the seconds that have been added to its deadlines
     call: Any = None  # the reference that keeps the pending call's result alive
 
 
@@ -121,8 +121,8 @@ class Pool:
     def _end_overdue(self) -> None:
         """End the actors that hang. A sound batch stops by itself after CUTOFF_SECONDS and one more slice."""
         for hand in [hand for hand in self._hands if self._overdue(hand)]:
-            compiling = compiling_seconds(hand.name)
-            hand.since, hand.excused = hand.since + compiling - hand.excused, compiling
+            excused = excused_seconds(hand.name)
+            hand.since, hand.excused = hand.since + excused - hand.excused, excused
             if self._overdue(hand):
                 self._lose(hand, f"the worker hung: no result within the timeout of {self._timeout:g} s")
 

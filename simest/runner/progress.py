@@ -48,4 +48,4 @@ class Bar:
             news.append("compiling" if workers else "waiting for workers")
         bar.set_postfix_str(", ".join(news), refresh=False)
         bar.update(done - bar.n)
-        self._lease.news = {"done": done, "total": bar.total, "workers": workers}
+        self._lease.news = {"done": done, "total": bar.total, "failed": self._schedule.failed, "workers": workers}

@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import suppress
 
+import filelock
 import pandas as pd
 import psutil
 
@@ -82,3 +83,20 @@ def test_a_replicate_that_kills_or_hangs_its_worker_is_recorded_and_the_rest_go_
 def test_a_small_study_does_not_start_ray(make_study, fill, tmp_path, monkeypatch):
     monkeypatch.setattr("simest.runner.session._Crew._start", None)
     assert len(pd.read_parquet(fill(make_study(), tmp_path, workers=None) / "fits")) == 18
+
+
+def test_compiling_does_not_count_as_a_hang(make_study, fill, tmp_path, monkeypatch):
+    lock, attempts = str(tmp_path / "lock"), tmp_path / "attempts"
+
+    def waits_for_a_compiler(fit):
+        with attempts.open("a") as file:
+            file.write(".")
+        with suppress(filelock.Timeout):
+            filelock.FileLock(lock).acquire(timeout=5)
+        return 1
+
+    monkeypatch.setattr("simest.runner.pool.CUTOFF_SECONDS", 1)
+    study = make_study(factors={"N": [6]}, replicates=1, statistics={"one": waits_for_a_compiler})
+    with filelock.FileLock(lock):
+        rows = pd.read_parquet(fill(study, tmp_path / "out", workers=1, timeout=2) / "fits")
+    assert (list(rows["one"]), attempts.read_text()) == ([1], ".")
