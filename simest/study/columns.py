@@ -48,22 +48,25 @@ class Layout:
             own += ["class", *(f"{kind}_{k}" for kind in ("probability", "ofv") for k in range(len(model.classes)))]
         true = [*_effects(truth, occasions), *_individual(truth), *["class"] * (len(truth.classes) > 1)]
         true = true if plan.simulates else []
-        covariates = [name for name in plan.design.covariates if name not in (*own, *true)]
-        usual = covariates
-        if isinstance(plan.design, Template):
-            used = {name.upper() for name in (*model.columns, *truth.columns)}
-            usual = [name for name in covariates if name.upper() in used]
+        # A mixture variable may bear the name of the covariate that it stands in for, and then takes its column.
+        covariates = [name for name in plan.design.covariates if name not in own]
+        true_covariates = [name for name in plan.design.covariates if name not in true]
         self.offered = {
-            "subjects": [*own, *covariates, *(f"true_{name}" for name in (*true, *covariates))],
+            "subjects": [*own, *covariates, *(f"true_{name}" for name in (*true, *true_covariates))],
             "observations": [*OBSERVATION_COLUMNS, "CWRES", *plan.design.covariates],
         }
         self.asked = {table: store[table] for table in self.offered if isinstance(store.get(table), list)}
-        every = [*own, *usual, *(f"true_{name}" for name in (*true, *usual))]
+        unused = set()
+        if isinstance(plan.design, Template):
+            used = {name.upper() for name in (*model.columns, *truth.columns)}
+            unused = {name for name in covariates if name.upper() not in used}
+            unused |= {f"true_{name}" for name in true_covariates if name.upper() not in used}
+        every = [name for name in self.offered["subjects"] if name not in unused]
         self.subjects = self._chosen("subjects", store.get("subjects", True), every)
         self.observations = self._chosen("observations", store.get("observations", False), OBSERVATION_COLUMNS)
         self.draws = any(f"draw_{name}" in self.subjects for name in effects)
         self.covariates = [name for name in covariates if name in self.subjects]
-        self.true_covariates = [name for name in covariates if f"true_{name}" in self.subjects]
+        self.true_covariates = [name for name in true_covariates if f"true_{name}" in self.subjects]
         self.individual = any(name in self.subjects for name in _individual(model))
         self.true_individual = any(f"true_{name}" in self.subjects for name in _individual(truth))
 

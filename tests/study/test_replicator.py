@@ -128,6 +128,16 @@ def test_fits_share_a_mask_and_the_masked_value_is_kept_for_scoring(study, desig
     assert set(replay(own, "masked").data.columns) == set(replay(own).data.columns)
 
 
+def test_a_mixture_that_stands_in_for_a_masked_covariate_is_scored_against_it(study, design, run):
+    design["covariates"] = {"SEX": {"bernoulli": 0.5}}
+    mixed = {"override": {"mixture": {"SEX": {"probabilities": [0.5, 0.5], "observed": "SEX"}}}, **HELD}
+    mixed["transforms"] = [{"mask": {"column": "SEX", "probability": 0.5}}]
+    own = study(override={"define": {"CL": "TVCL * 20**SEX * exp(eta_CL / 3)"}}, fits={"mixed": mixed})
+    subjects = run(own)["subjects"]
+    assert set(subjects.true_SEX) == {0, 1}
+    assert (subjects["SEX"] == subjects.true_SEX).all()
+
+
 def test_m3_gives_the_model_its_limit(study, replay):
     again = replay(study(transforms=[{"censor": {"limit": 1}}]))
     assert again.model.method == "laplace"
