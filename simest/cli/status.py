@@ -33,7 +33,8 @@ def _describe(store: "Store") -> Iterator[str]:
         state = f"partial, running as process {run['pid']} on {run['host']}"
     yield f"{store.folder}: {stored:,} of {expected:,} fits stored ({stored * 100 // max(expected, 1)}%), {state}"
     if run and "done" in run:
-        yield "  this run: {done:,} of {total:,} fits done, {failed:,} failed, {workers} workers".format(**run)
+        run["done"] = max(run["done"], run["total"] - (expected - stored))  # the heartbeat lags by up to two seconds
+        yield "  this run: {done:,} of {total:,} fits done, {failed:,} failed, workers: {workers}".format(**run)
     for part in store.parts.values():
         yield from _describe(part)
     if store.tables:
