@@ -57,10 +57,13 @@ class Model:
         first_sigma = len(self.thetas) + len(omega_values)
         self.omega_slice, self.sigma_slice = slice(len(self.thetas), first_sigma), slice(first_sigma, len(self.names))
         self.index = {name: index for index, name in enumerate(self.names)}
-        self._pairs = [  # where each covariance and its two variances stand among the values
+        self.pairs = [  # where each covariance and its two variances stand among the values
             (part.start + len(shape.names) + k, part.start + i, part.start + j)
             for shape, part in ((omega, self.omega_slice), (sigma, self.sigma_slice))
             for k, (i, j) in enumerate(shape.pairs)
+        ]
+        self._absent = [
+            self.index[n] for s in (omega, sigma) for n, gone in zip(s.names, s.absent, strict=True) if gone
         ]
         self._check_probabilities(self.values)
 
@@ -90,7 +93,7 @@ class Model:
             if name not in self.index:
                 raise ModelError(f"The model has no parameter '{name}'. {suggest(name, self.names)}")
             values[self.index[name]] = value
-        for at, i, j in self._pairs:
+        for at, i, j in self.pairs:
             if self.names[at] not in changes:
                 values[at] = self._correlation(i, j) * np.sqrt(abs(values[i] * values[j]))
         return values
@@ -106,12 +109,20 @@ class Model:
         ):
             for name in names:
                 spec[section][name][key] = values[self.index[name]]
-        for at, i, j in self._pairs:
+        for at, i, j in self.pairs:
             section_spec = spec["eta" if at < self.sigma_slice.start else "epsilon"]
             section_spec[self.names[i]].get("corr", {}).pop(self.names[j], None)
             scale = (values[i] * values[j]) ** 0.5 if min(values[i], values[j]) > 0 else np.inf
             section_spec[self.names[j]].setdefault("corr", {})[self.names[i]] = values[at] / scale
         return Model(spec)
+
+    def at(self, values: Floats | None) -> tuple["Model", Floats]:
+        """Return a model whose equations suit `values`, and the values. An effect fixed at 0 may gain a variance."""
+        if values is None:
+            return self, self.values
+        if self._absent and values[self._absent].any():
+            return self.with_values(dict(zip(self.names, values.tolist(), strict=True))), values
+        return self, values
 
     def check_values(self, values: Floats) -> None:
         """Raise unless `values` lie within the bounds and give proper variances and probabilities."""

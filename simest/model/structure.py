@@ -85,6 +85,11 @@ class Structure:
         tests = [n.args[0] for n in graph.ordered(self.expressions) if n.op == "equal" and n.args[0] is n.args[1]]
         return {used.label[1] for used in variables(tests) if used.label[0] == "column"}
 
+    @cached_property
+    def class_columns(self) -> set[str]:
+        """The columns on which the classes' probabilities depend."""
+        return {used.label[1] for used in variables([self.weight]) if used.label[0] == "column"}
+
     def _declare(self, spec: Mapping[str, Any]) -> dict[str, Expr]:
         meanings, places = {"TIME": TIME}, {}
         for section, limit in LIMITS.items():

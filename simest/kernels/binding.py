@@ -1,0 +1,160 @@
+"""Joining a model to a dataset: the checks that need both, and the traits on which the generated code depends."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from simest.arrays import Bools, Floats
+from simest.data import Dataset
+from simest.errors import DataError, ModelError, suggest
+from simest.kernels.packing import Packed, pack
+from simest.model.structure import LIMITS, Structure
+
+BOLUS, GIVEN_RATE, MODELLED_RATE, MODELLED_DURATION = "bolus", "infusion", "rate", "duration"
+
+
+class Traits(NamedTuple):
+    varying: tuple[str, ...]  # the model's columns that change within a subject
+    occasions: tuple[tuple[str, int], ...]  # each occasion column, with the most occasions of any subject
+    doses: tuple[tuple[int, str], ...]  # each state that is dosed, with the kind of dose
+    has_rates: bool  # without a RATE column, a modelled rate or duration applies to every dose
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    traits: Traits
+    columns: dict[str, Floats]  # under the model's names
+    occasions: list[Floats]  # each row's occasion within its subject, from 0
+    data: Dataset
+    groups: list[Floats]
+    steady_sum: int | None  # a row with SS = 2
+    memo: dict[object, object] = field(default_factory=dict)
+
+    @cached_property
+    def packed(self) -> Packed:
+        return pack(self.data, [*self.columns.values(), *self.occasions], self.groups)
+
+    @cached_property
+    def baseline(self) -> dict[str, Floats]:
+        """The columns and TIME at each subject's first row."""
+        first = self.data.offsets[:-1]
+        return {name: column[first] for name, column in {**self.columns, "TIME": self.data.columns["TIME"]}.items()}
+
+    def with_observations(self, observations: Floats) -> "Binding":
+        """Return the binding of the same rows with another DV."""
+        data = self.data.with_columns({"DV": observations})
+        data.__dict__.update(observed=self.data.observed, subject=self.data.subject)
+        result = Binding(self.traits, self.columns, self.occasions, data, self.groups, self.steady_sum)
+        result.__dict__.update(packed=self.packed.with_observations(observations), baseline=self.baseline)
+        return result
+
+
+def bind(structure: Structure, data: Dataset) -> Binding:
+    """Return the checked union of the two, which the dataset keeps."""
+    if structure not in data.packed:
+        # A twin without the store of packed forms avoids a reference cycle, which would delay freeing the arrays.
+        data.packed[structure] = _bind(structure, replace(data))
+    return data.packed[structure]
+
+
+def refuse_rows(data: Dataset, faulty: Bools, cause: str) -> None:
+    if faulty.any():
+        row = int(faulty.argmax())
+        raise DataError(f"{data.place(row)} (ID {data.ids[data.subject[row]]}): {cause}")
+
+
+def _bind(structure: Structure, data: Dataset) -> Binding:
+    columns = {name: _column(structure, data, name) for name in structure.column_places}
+    varying = []
+    for name, column in columns.items():
+        if name not in structure.may_be_missing:
+            needed = data.observed if name == "DVID" and structure.column_places[name] == "observe" else True
+            refuse_rows(
+                data,
+                np.isnan(column) & needed,
+                f"{name} is missing, and {structure.column_places[name]} uses it. Fill it in, or choose how to "
+                "handle it with missing=drop, extra, mixobs, mixconc or mixjoint.",
+            )
+        first = column[data.offsets[:-1]][data.subject]
+        changed = (column != first) & ~(np.isnan(column) & np.isnan(first))
+        if changed.any():
+            varying.append(name)
+            if name in structure.class_columns:
+                cause = f"{name} changes within the subject, whose class depends on it. Give one value per subject."
+                refuse_rows(data, changed, cause)
+    groups = []
+    for name, mixture in structure.mixtures.items():
+        if mixture.observed is not None:
+            known = columns[mixture.observed]
+            cause = f"{mixture.observed} is none of mixture.{name}.values. Correct it, or list it there."
+            refuse_rows(data, ~(np.isnan(known) | np.isin(known, mixture.values)), cause)
+            groups.append(known[data.offsets[:-1]])
+    if None not in structure.endpoints:
+        unknown = data.observed & ~np.isin(columns["DVID"], list(structure.endpoints))
+        refuse_rows(data, unknown, "its DVID has no entry under observe. Add one, or set MDV to 1.")
+
+    occasions = {name: _ranks(data, columns[name]) for name in structure.occasions.values()}
+    counts = {name: int(ranks.max()) + 1 for name, ranks in occasions.items()}
+    if sum(counts.get(structure.occasions.get(eta, ""), 1) for eta in structure.sources) > LIMITS["eta"]:
+        raise DataError(f"{data.source}: the occasions make more than {LIMITS['eta']} etas. Merge some occasions.")
+    traits = Traits(tuple(varying), tuple(counts.items()), _doses(structure, data), "RATE" in data.columns)
+    sums = np.flatnonzero(data.columns["SS"] == 2).tolist() if "SS" in data.columns else []
+    return Binding(traits, columns, list(occasions.values()), data, groups, sums[0] if sums else None)
+
+
+def _column(structure: Structure, data: Dataset, name: str) -> Floats:
+    own = data.find(name)
+    if own in data.unusable:
+        raise DataError(data.unusable[own])
+    if own is not None:
+        return data.columns[own]
+    if name == "ID" and data.ids.dtype.kind in "iuf":
+        return data.ids[data.subject].astype(float)
+    raise ModelError(
+        f"{structure.column_places[name]} uses '{name}', which is neither defined nor a column of {data.source}. "
+        + suggest(name, [*data.columns, *structure.meanings])
+    )
+
+
+def _ranks(data: Dataset, column: Floats) -> Floats:
+    """Return each value's rank among the distinct values of its subject."""
+    order = np.lexsort([column, data.subject])
+    steps = np.concatenate([[0], np.cumsum(np.diff(column[order]) != 0)])
+    ranks = np.empty(len(column))
+    ranks[order] = steps - steps[data.offsets[:-1]][data.subject]
+    return ranks
+
+
+def _doses(structure: Structure, data: Dataset) -> tuple[tuple[int, str], ...]:
+    if not structure.states:
+        return ()
+    dosed = (data.columns["EVID"] == 1) | (data.columns["EVID"] == 4)
+    targets = data.columns.get("CMT", np.zeros(len(data)))
+    refuse_rows(data, targets < 0, "a negative CMT turns a compartment off, which is not supported. Use EVID 3.")
+    cause = f"the dose's CMT is above the model's {len(structure.states)} states. They count in the order of ode."
+    refuse_rows(data, dosed & (targets > len(structure.states)), cause)
+    rates, doses = data.columns.get("RATE"), []
+    for state in sorted({max(int(target), 1) - 1 for target in set(targets[dosed].tolist())}):
+        options, name = structure.dosing[state], structure.states[state]
+        if rates is None:
+            modelled = [kind for kind in (MODELLED_RATE, MODELLED_DURATION) if kind in options]
+            if len(modelled) + ("transit" in options) > 1:
+                raise ModelError(f"dosing.{name} has more than one of rate, duration and transit. Keep one.")
+            doses.append((state, modelled[0] if modelled else BOLUS))
+            continue
+        here = dosed & (np.maximum(targets, 1) == state + 1)
+        for kind, rows in (
+            (BOLUS, rates == 0),
+            (GIVEN_RATE, rates > 0),
+            (MODELLED_RATE, rates == -1),
+            (MODELLED_DURATION, rates == -2),
+        ):
+            if (rows & here).any():
+                doses.append((state, kind))
+                if kind in (MODELLED_RATE, MODELLED_DURATION) and kind not in options:
+                    refuse_rows(data, rows & here, f"its RATE asks for a modelled {kind}. Add dosing.{name}.{kind}.")
+                if kind != BOLUS and "transit" in options:
+                    refuse_rows(data, rows & here, f"an infusion cannot enter {name} by transit. Set RATE to 0.")
+    return tuple(doses)

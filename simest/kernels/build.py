@@ -1,0 +1,69 @@
+"""Assembling a model's kernel: all of its generated functions, and the description that the algorithms need."""
+
+from simest.kernels.binding import Traits
+from simest.kernels.cache import Description
+from simest.kernels.calculus import Order
+from simest.kernels.dynamics import Dynamics, Layout
+from simest.kernels.likelihood import Likelihood, define_describe
+from simest.kernels.problem import Problem
+from simest.kernels.program import Pace, Program
+from simest.kernels.subjects import Subjects
+from simest.model.structure import Structure
+
+WORTH_SPLITTING = 1.4  # a second solver, without the outer derivatives, pays when those make the state this much larger
+
+
+def build(structure: Structure, traits: Traits, method: str) -> tuple[str, Description]:
+    """Return the kernel's LLVM text and its description."""
+    program = Program()
+    problem = Problem(structure, traits, program)
+    orders = {
+        "full": Order(problem.inner, 3 if method == "laplace" else 2, True),
+        "lean": Order(problem.inner, 2, False),
+    }
+    layout = Layout(problem, orders["full"])
+    if not problem.modes or layout.size <= WORTH_SPLITTING * Layout(problem, orders["lean"]).size:
+        del orders["lean"]
+    frame = {name: program.section(name) for name in ("signal", "separated", "norm", "stiffness")}
+    frame |= {name: program.section(name, len(layout.time)) for name in ("span", "offset", "now")}
+    solvers = {name: Dynamics(problem, order, name, frame) for name, order in orders.items()}
+
+    likelihood = Likelihood(solvers["full"], method)
+    subjects = Subjects(likelihood, method)
+    record = subjects.define()
+    parts = define_describe(solvers.get("lean", solvers["full"]), subjects.loadings)
+    numbers = {}
+    for name, solver in solvers.items():
+        numbers[name] = solver.define()
+        likelihood.define_observe(solver, keeps_jets=name == "full")
+        own = [function for function in program.functions if function.startswith(f"{name}.")]
+        program.hoist(f"{name}.refresh", Pace.ROW, own)
+        program.define(f"{name}.prepare", "", likelihood.cleared, Pace.SUBJECT)
+        program.hoist(
+            f"{name}.prepare", Pace.MODE, [*own, "newton", *(("invert", "accumulate", "conclude") * (name == "full"))]
+        )
+        watched = program.inputs(f"{name}.refresh", "row")
+        numbers[name] |= {"watched": watched, "watched_count": len(watched)}
+    program.hoist("setup", Pace.SUBJECT, list(program.functions))
+
+    return program.text(), {
+        "functions": list(program.functions),
+        "sections": program.sections,
+        "frame_size": program.size,
+        "solvers": numbers,
+        "parts": parts,
+        "numbers": {
+            **record,
+            "splits": int("lean" in solvers),
+            "parameter_count": len(problem.parameters),
+            "published_size": problem.published_size,
+            "free_count": len(problem.free),
+            "mode_count": len(problem.modes),
+            "mixture_count": len(structure.mixtures),
+            "class_count": len(structure.classes),
+            "jet_count": likelihood.jet_count,
+            "description_size": parts["slopes"][1],
+            "needs_population": int(likelihood.needs_population),
+            "is_first_order": int(method == "fo"),
+        },
+    }

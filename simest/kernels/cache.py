@@ -1,0 +1,104 @@
+"""Machine code on disk. A file is named by a hash of all that went into it, and is written once, under a lock."""
+
+import ctypes
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+from platformdirs import user_cache_path
+
+from simest.errors import SimestError
+from simest.kernels.memory import CPU_FEATURES, CPU_NAME, WIDTH
+
+Description = dict[str, Any]
+PACKAGE = Path(__file__).parents[1]
+
+
+class Library:
+    """An object file loaded into this process, with the description that was stored beside it."""
+
+    def __init__(self, content: bytes) -> None:
+        header, _, code = content.partition(b"\n")
+        self.description: Description = json.loads(header)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target(), use_lmm=True)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, symbol: str) -> int:
+        return self._engine.get_function_address(symbol)
+
+
+def _target() -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(CPU_NAME, CPU_FEATURES, opt=2, reloc="pic", codemodel="small", jit=True)
+
+
+@cache
+def _digest_of(package: str) -> str:
+    """Return a hash of a package's source, which stands for its version."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted((PACKAGE / package).glob("*.py")))).hexdigest()
+
+
+def cached_library(key: str, packages: tuple[str, ...], build: Callable[[], tuple[str, Description]]) -> Library:
+    """Return the library for `key`, calling `build` for its LLVM text if no process has compiled it yet."""
+    inputs = [
+        key,
+        *map(_digest_of, packages),
+        llvmlite.__version__,
+        llvm.get_process_triple(),
+        CPU_NAME,
+        CPU_FEATURES,
+        WIDTH,
+    ]
+    folder = Path(os.environ.get("SIMEST_CACHE") or user_cache_path("simest"))
+    path = folder / f"{hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:32]}.kernel"
+    try:
+        if not path.exists():
+            from filelock import FileLock
+
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists():
+                    text, description = build()
+                    with open(path.with_suffix(".tmp"), "wb") as file:
+                        file.write(json.dumps(description).encode() + b"\n")
+                        file.write(_target().emit_object(llvm.parse_assembly(text)))
+                        file.flush()
+                        os.fsync(file.fileno())
+                    os.replace(file.name, path)
+        return Library(path.read_bytes())
+    except OSError as error:
+        raise SimestError(
+            f"The cache of compiled code, {folder}, cannot be used: {error.strerror}. "
+            "Set SIMEST_CACHE to a folder that you can write to."
+        ) from None
+
+
+@cache
+def entry_point(package: str, module: str, name: str) -> Callable[[int, int], None]:
+    """Return a numba function of a structure's address and an integer, without importing numba once it is cached."""
+
+    def build() -> tuple[str, Description]:
+        from simest.kernels.lowering import link
+
+        text, symbol = link(getattr(import_module(f"simest.{package}.{module}"), name), _target())
+        return text, {"symbol": symbol}
+
+    library = cached_library(f"{package}.{module}.{name}", ("kernels", package), build)
+    # numba's own convention: pointers for the result and for an exception come first. The call releases the GIL.
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+    native, unused = prototype(library.address(library.description["symbol"])), (ctypes.c_int64 * 2)()
+
+    def run(address: int, argument: int, _keep: Library = library) -> None:
+        native(unused, unused, address, argument)
+
+    return run

@@ -1,0 +1,150 @@
+"""Walking a block of subjects through their rows. Simulation and estimation both go through here."""
+
+from simest.kernels.lanes import any_of, call, clear, compiled, copy, first_lane, inlined, splat, where
+from simest.kernels.machine import (
+    ADDL,
+    DUE,
+    EVID,
+    GIVEN,
+    II,
+    INFUSED,
+    INTERVAL,
+    LATE,
+    LEFT,
+    MDV,
+    SIGN,
+    SS,
+    TIME,
+    Machine,
+    Solver,
+)
+from simest.kernels.memory import Mask, Run
+from simest.kernels.schedule import INFINITY, cancel, drop_finished, enqueue_ends, give, move_to, run_to
+from simest.kernels.steady_state import enter_steady_state
+
+
+@compiled
+def walk(m: Machine, s: Solver, block: int, results: Run, describes: bool) -> None:
+    """Sum the block's likelihood at the current modes and keep its jets, or else describe every row."""
+    row, everyone = m.rows + m.block_starts[block] * m.row_size, splat(0.0) == 0.0
+    routine, size = (s.describe, m.description_size) if describes else (s.observe, m.jet_count)
+    call(s.prepare, m.frame)
+    m.pending = m.is_stiff = m.is_modal = 0
+    if s.size:
+        _refresh(m, s, row)
+        m.is_modal = _is_separated(m, s)
+        m.basis = s.modes if m.is_modal else s.amounts
+        _reset(m, s, row, everyone)
+    for r in range(m.block_starts[block + 1] - m.block_starts[block]):
+        is_read = describes or any_of(row[MDV] == 0.0)
+        if s.size:
+            if s.watched_count and r:
+                _follow_covariates(m, s, row)
+            if m.pending or any_of((row[EVID] > 0.0) & ~(row[EVID] == 2.0)):
+                _act(m, s, row, r == 0, is_read)
+            else:
+                move_to(m, s, row[TIME], everyone)
+        if is_read:
+            call(routine, m.frame, row, m.visible, m.state, results + r * size, m.population + r * m.jet_count)
+        row = row + m.row_size
+
+
+@compiled
+def predict(m: Machine, _: int) -> None:
+    """Describe every row, at `values` and the given modes and classes."""
+    set_values(m)
+    publish(m)
+    for block in range(m.block_count):
+        copy(m.given_classes + block * m.mixture_count, m.classes, m.mixture_count)
+        copy(m.given_modes + block * m.mode_count, m.modes, m.mode_count)
+        call(m.setup, m.frame, m.rows + m.block_starts[block] * m.row_size)
+        walk(m, m.lean, block, m.descriptions + m.block_starts[block] * m.description_size, True)
+
+
+@compiled
+def set_values(m: Machine) -> None:
+    """Set the kernel's parameters from `values`, which are as the model states them."""
+    for k in range(m.parameter_count):
+        m.published[k] = m.values[k]
+    call(m.factorise, m.frame, m.published)
+    m.slowest[0] = 1e-3 / m.horizon
+
+
+@compiled
+def publish(m: Machine) -> None:
+    """Set `values`, their derivatives by the free parameters, and the etas' loadings on the modes."""
+    clear(m.published, m.published_size)
+    call(m.publish, m.frame, m.published)
+    for k in range(m.published_size):
+        m.values[k] = first_lane(m.published[k])
+
+
+@inlined
+def _refresh(m: Machine, s: Solver, row: Run) -> None:
+    call(s.refresh, m.frame, row)
+    m.rung_count = 0
+
+
+@inlined
+def _is_separated(m: Machine, s: Solver) -> int:
+    return s.has_closed_form if not any_of(~(m.separated[0] > 0.0)) else 0
+
+
+@compiled
+def _follow_covariates(m: Machine, s: Solver, row: Run) -> None:
+    """As in NONMEM, the time up to a row passes under that row's covariates."""
+    changed = False
+    for k in range(s.watched_count):
+        changed |= any_of(~(row[s.watched[k]] == row[s.watched[k] - m.row_size]))
+    if changed and not s.matrix_varies:
+        call(s.refresh, m.frame, row)
+    elif changed:
+        if m.is_modal:
+            call(s.to_amounts, m.frame, m.state)
+        _refresh(m, s, row)
+        m.is_modal = _is_separated(m, s)
+        m.basis = s.modes if m.is_modal else s.amounts
+        if m.is_modal:
+            call(s.to_modes, m.frame, m.state)
+
+
+@compiled
+def _reset(m: Machine, s: Solver, row: Run, chosen: Mask) -> None:
+    m.signal[0] = where(chosen, 1.0, 0.0)
+    call(m.basis.begin, m.frame, m.state)
+    call(m.basis.supply, m.frame, m.state)
+    for c in range(s.time_size):
+        m.clock[c] = where(chosen, 0.0 if c else row[TIME], m.clock[c])
+    for k in range(s.integrated_count * s.controlled):
+        m.peaks[k] = where(chosen, 0.0, m.peaks[k])
+    m.largest[0], m.pace[0] = where(chosen, 0.0, m.largest[0]), where(chosen, INFINITY, m.pace[0])
+    if m.pending:
+        cancel(m, s, chosen)
+
+
+@compiled
+def _act(m: Machine, s: Solver, row: Run, is_first: bool, is_read: bool) -> None:
+    """Reach a row that has events in some lane, or doses pending, and apply them."""
+    time, dosed = row[TIME], (row[EVID] == 1.0) | (row[EVID] == 4.0)
+    steady = dosed & (row[SS] > 0.0)
+    fresh = (row[EVID] >= 3.0) | (dosed & (row[SS] == 1.0))
+    if not is_first:
+        run_to(m, s, time, ~fresh)
+        if any_of(fresh):
+            _reset(m, s, row, fresh)
+    if any_of(dosed):
+        dose = m.queue + m.pending * s.dose_size
+        m.pending += 1
+        call(s.dose, m.frame, row, dose)
+        dose[LEFT], dose[INTERVAL] = where(dosed, 1.0 + row[ADDL], 0.0), row[II]
+        dose[GIVEN], dose[SIGN], dose[LATE] = 0.0, 1.0, 0.0
+        infused = dosed & (dose[INFUSED] > 0.0)
+        if any_of(infused | steady):
+            ends = enqueue_ends(m, s, dose, where(infused, dose[LEFT], 0.0))
+            if any_of(steady):
+                enter_steady_state(m, s, row, dose, ends, steady)
+        # A dose with a lag that is negative or NaN has the size NaN. It is given at once, so that this shows.
+        give(m, s, dose, dosed & ~steady & ~(dose[DUE] > time))
+    if is_read and (is_first or any_of(dosed | fresh)):
+        move_to(m, s, time, time == time)
+    drop_finished(m, s)

@@ -1,0 +1,244 @@
+"""Integrating the states that are not linear, with their derivatives, under error control.
+
+Time runs from 0 to 1 across the span, so that a span which depends on parameters needs nothing special. Each lane has
+its own step. Dormand and Prince's explicit pair is the default; a block that proves stiff changes to Hairer and
+Wanner's L-stable SDIRK method of order 4. A lane that cannot be integrated becomes NaN and holds up no other.
+"""
+
+import numpy as np
+
+from simest.kernels.lanes import any_of, call, compiled, copy, inlined, larger, smaller, splat, sqrt, where
+from simest.kernels.machine import DUE, GIVEN, INTERVAL, SPREAD, TAIL, Machine, Solver
+from simest.kernels.memory import Lanes, Mask, Run
+from simest.kernels.propagation import NAN, exponentiate
+
+TOLERANCE = 1e-6  # per step, relative; the result is taken from the formula of higher order, and is more accurate
+SLOPE_TOLERANCE = 1e-4  # for the first derivatives, which can change where the state itself is at rest
+MOST_STEPS = 5000  # per span
+STABLE = 3.0  # the longest explicit step, times the largest eigenvalue
+
+EXPLICIT_TIMES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
+EXPLICIT = np.array(
+    [
+        [0, 0, 0, 0, 0, 0, 0],
+        [1 / 5, 0, 0, 0, 0, 0, 0],
+        [3 / 40, 9 / 40, 0, 0, 0, 0, 0],
+        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0, 0],
+        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0, 0],
+        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0, 0],
+        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84, 0],
+        [71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40],  # the error
+    ]
+)
+DIAGONAL = 1 / 4
+IMPLICIT_TIMES = np.array([1 / 4, 3 / 4, 11 / 20, 1 / 2, 1])
+IMPLICIT = np.array(
+    [
+        [0, 0, 0, 0, 0],
+        [1 / 2, 0, 0, 0, 0],
+        [17 / 50, -1 / 25, 0, 0, 0],
+        [371 / 1360, -137 / 2720, 15 / 544, 0, 0],
+        [25 / 24, -49 / 48, 125 / 16, -85 / 12, 0],
+        [-3 / 16, -27 / 32, 25 / 32, 0, 1 / 4],  # the error
+    ]
+)
+TRIAL, ERROR, BASE = 7, 8, 9  # the runs of `stages` after the slopes
+
+
+@compiled
+def integrate(m: Machine, s: Solver) -> None:
+    """Move the integrated states across `span`. The linear states stay at its start."""
+    size, span = s.integrated_count * s.jet_size, m.span[0]
+    state, trial = m.state + s.linear_size, m.stages + TRIAL * size
+    done, steps = splat(0.0), 0
+    wish = where(span > m.pace[0], m.pace[0] / span, 1.0)
+    _look(m, s, done)
+    _slope(m, s, state, m.stages)
+    stiffness = m.stiffness[0]
+    if not any_of(stiffness > 100.0):
+        m.is_stiff = 0
+    active = done < 1.0
+    while any_of(active):
+        wish = where(wish * stiffness > STABLE, STABLE / stiffness, wish) if not m.is_stiff else wish
+        if s.has_transit:
+            wish = smaller(wish, _transit_step(m, s, m.clock[0] + done * span) / abs(span))
+        left = 1.0 - done
+        is_last = wish * 1.1 >= left
+        h = where(active, where(is_last, left, smaller(wish, 0.5 * left)), 0.0)
+        error = _implicit_step(m, s, done, h) if m.is_stiff else _explicit_step(m, s, done, h)
+        accepted = active & (error <= 1.0)
+        for k in range(size):
+            state[k] = where(accepted, trial[k], state[k])
+            m.stages[k] = where(accepted, m.stages[6 * size + k], m.stages[k])
+        for i in range(s.integrated_count):
+            for c in range(s.controlled):
+                m.peaks[i * s.controlled + c] = larger(m.peaks[i * s.controlled + c], abs(state[i * s.jet_size + c]))
+            m.largest[0] = larger(m.largest[0], abs(state[i * s.jet_size]))
+        stiffness = where(accepted, m.stiffness[0], stiffness)
+        done = where(accepted, where(is_last, 1.0, done + h), done)
+        root = sqrt(sqrt(error))
+        root = root if m.is_stiff else root / sqrt(sqrt(sqrt(root)))  # near the fifth root
+        grown = h * where(error < 1e4, smaller(0.85 / root, 8.0), 0.1)
+        wish = where(active, where(accepted & (grown > h), larger(grown, wish), grown), wish)
+        steps += 1
+        failed = active & (done < 1.0) & ~((wish > 1e-15) & (splat(steps) < MOST_STEPS) & (state[0] == state[0]))
+        if any_of(failed):
+            for k in range(size):
+                state[k] = where(failed, NAN, state[k])
+        active = active & (done < 1.0) & ~failed
+        if steps >= 10 and any_of(active & (wish * stiffness > 0.5) & (1.0 - done > 60.0 * wish)):
+            m.is_stiff = 1
+    m.pace[0] = where(span > 0.0, where(wish >= 1.0, larger(wish * span, m.pace[0]), wish * span), m.pace[0])
+
+
+@inlined
+def _look(m: Machine, s: Solver, at: Lanes) -> None:
+    """Set the time and the linear states' amounts to those at a fraction of the span."""
+    for c in range(s.time_size):
+        m.offset[c] = at * m.span[c]
+        m.now[c] = m.clock[c] + m.offset[c]
+    if m.is_modal:
+        call(s.peek, m.frame, m.state, m.visible)
+    elif s.linear_size:
+        copy(m.state, m.visible, s.linear_size)
+        exponentiate(m, s, m.visible)
+
+
+@inlined
+def _slope(m: Machine, s: Solver, state: Run, result: Run) -> None:
+    call(s.slope, m.frame, m.visible, state, result)
+    if s.has_transit:
+        _add_transit(m, s, result)
+
+
+@compiled
+def _add_transit(m: Machine, s: Solver, result: Run) -> None:
+    for k in range(m.pending):
+        dose, back = m.queue + k * s.dose_size, 1.0
+        while True:
+            arriving = (dose[GIVEN] >= back) & (m.now[0] - dose[DUE] + back * dose[INTERVAL] < dose[TAIL])
+            if not any_of(arriving):
+                break
+            m.signal[0] = where(arriving, back, 0.0)
+            call(s.transit, m.frame, dose, result)
+            back += 1.0
+
+
+@compiled
+def _transit_step(m: Machine, s: Solver, now: Lanes) -> Lanes:
+    """Return a step short enough not to jump over any dose that is still in transit."""
+    longest = splat(1e300)
+    for k in range(m.pending):
+        dose = m.queue + k * s.dose_size
+        arriving = (dose[GIVEN] > 0.0) & (now - dose[DUE] + dose[INTERVAL] < 0.5 * dose[TAIL])
+        longest = where(arriving, smaller(longest, 2.0 * dose[SPREAD]), longest)
+    return longest
+
+
+@compiled
+def _explicit_step(m: Machine, s: Solver, done: Lanes, h: Lanes) -> Lanes:
+    size = s.integrated_count * s.jet_size
+    state, slopes, trial, errors = m.state + s.linear_size, m.stages, m.stages + TRIAL * size, m.stages + ERROR * size
+    for stage in range(1, 7):
+        a = EXPLICIT[stage]
+        for k in range(size):
+            total = a[0] * slopes[k]
+            for j in range(1, stage):
+                total += a[j] * slopes[j * size + k]
+            trial[k] = state[k] + h * total
+        if stage < 6:
+            _look(m, s, done + EXPLICIT_TIMES[stage] * h)
+        _slope(m, s, trial, slopes + stage * size)
+    for i in range(s.integrated_count):
+        for k in range(i * s.jet_size, i * s.jet_size + s.controlled):
+            total = splat(0.0)
+            for j in range(7):
+                total += EXPLICIT[7, j] * slopes[j * size + k]
+            errors[k] = h * total
+    return _error_ratio(m, s, errors)
+
+
+@compiled
+def _error_ratio(m: Machine, s: Solver, errors: Run) -> Lanes:
+    """Return the largest error over what is allowed. A state that has all but vanished needs no relative accuracy."""
+    state, trial = m.state + s.linear_size, m.stages + TRIAL * s.integrated_count * s.jet_size
+    worst, spoilt = splat(0.0), splat(0.0)
+    for i in range(s.integrated_count):
+        at, peaks = i * s.jet_size, m.peaks + i * s.controlled
+        scale = larger(abs(state[at]), abs(trial[at])) + 1e-6 * larger(peaks[0], 1e-3 * m.largest[0]) + 1e-300
+        worst, spoilt = larger(worst, abs(errors[at]) / (TOLERANCE * scale)), spoilt + 0.0 * (errors[at] + trial[at])
+        for c in range(1, s.controlled):
+            own = larger(peaks[c], abs(trial[at + c])) + 1e-3 * scale
+            worst = larger(worst, abs(errors[at + c]) / (SLOPE_TOLERANCE * own))
+    return worst + spoilt
+
+
+@compiled
+def _implicit_step(m: Machine, s: Solver, done: Lanes, h: Lanes) -> Lanes:
+    count, size = s.integrated_count, s.integrated_count * s.jet_size
+    state, slopes = m.state + s.linear_size, m.stages + size
+    trial, errors, base = m.stages + TRIAL * size, m.stages + ERROR * size, m.stages + BASE * size
+    _look(m, s, done)
+    call(s.jacobian, m.frame, m.visible, state, m.matrix)
+    _factorise(m.matrix, count, DIAGONAL * h)
+    solvable: Mask = h == h
+    for stage in range(5):
+        for k in range(size):
+            total = splat(0.0)
+            for j in range(stage):
+                total += IMPLICIT[stage, j] * slopes[j * size + k]
+            base[k] = state[k] + h * total
+            trial[k] = base[k] + DIAGONAL * h * slopes[(stage - 1) * size + k]
+        _look(m, s, done + IMPLICIT_TIMES[stage] * h)
+        # Every derivative has the states' own Jacobian, and settles one iteration after those of lower order.
+        unsettled = solvable
+        for iteration in range(12):
+            _slope(m, s, trial, errors)
+            for k in range(size):
+                errors[k] = base[k] + DIAGONAL * h * errors[k] - trial[k]
+            _solve(m.matrix, count, s.jet_size, errors)
+            for k in range(size):
+                trial[k] += errors[k]
+            if iteration > 1 and not any_of(unsettled):
+                break
+            change = _error_ratio(m, s, errors)
+            solvable &= change < 1e12
+            unsettled = solvable & (change > 0.05)
+        solvable &= ~unsettled
+        for k in range(size):
+            slopes[stage * size + k] = where(h > 0.0, (trial[k] - base[k]) / (DIAGONAL * h), 0.0)
+    for k in range(size):
+        total = splat(0.0)
+        for j in range(5):
+            total += IMPLICIT[5, j] * slopes[j * size + k]
+        errors[k], m.stages[6 * size + k] = h * total, slopes[4 * size + k]
+    _solve(m.matrix, count, s.jet_size, errors)
+    return where(solvable, _error_ratio(m, s, errors), 100.0)
+
+
+@compiled
+def _factorise(matrix: Run, count: int, factor: Lanes) -> None:
+    """Replace J by the LU factors of I - factor J, with inverted pivots. A poor pivot only costs a shorter step."""
+    for i in range(count):
+        row = matrix + i * count
+        for j in range(count):
+            row[j] = (1.0 if i == j else 0.0) - factor * row[j]
+        for k in range(i):
+            row[k] = row[k] * matrix[k * count + k]
+            for j in range(k + 1, count):
+                row[j] -= row[k] * matrix[k * count + j]
+        row[i] = 1.0 / row[i]
+
+
+@compiled
+def _solve(matrix: Run, count: int, width: int, right: Run) -> None:
+    for i in range(count):
+        for j in range(i):
+            for c in range(width):
+                right[i * width + c] -= matrix[i * count + j] * right[j * width + c]
+    for i in range(count - 1, -1, -1):
+        for c in range(width):
+            total = right[i * width + c]
+            for j in range(i + 1, count):
+                total -= matrix[i * count + j] * right[j * width + c]
+            right[i * width + c] = total * matrix[i * count + i]

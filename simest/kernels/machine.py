@@ -1,0 +1,157 @@
+"""The structures through which the generic algorithms reach a model's generated functions and their memory."""
+
+from simest.kernels.memory import Indices, Numbers, Routine, Run, Struct, struct
+
+# A packed row starts with these columns. The model's covariates follow.
+EVENT_COLUMNS = ("TIME", "DV", "MDV", "EVID", "AMT", "CMT", "RATE", "II", "ADDL", "SS")
+TIME, DV, MDV, EVID, AMT, CMT, RATE, II, ADDL, SS = range(len(EVENT_COLUMNS))
+
+# A pending dose, or a train of them, starts with these entries. The jets of its time, duration and size follow.
+LEFT = 0  # how many are still to come
+GIVEN = 1
+INTERVAL = 2
+SIGN = 3  # 1 to give the amount or start the infusion, -1 to stop it
+LATE = 4  # 1 if the next one yields to a row at the same time
+LAG = 5
+TARGET = 6  # the CMT number
+INFUSED = 7
+TAIL = 8  # how long a transit dose keeps arriving; 0 for other doses
+SPREAD = 9  # the SD of its arrival times
+DUE = 10
+
+# A block's record, one per class, starts with these entries. See `subjects.Subjects`.
+OFV, INNER, WEIGHT, PROBABILITY, SCORES = range(5)
+
+RUNGS = 64  # of the ladder of matrix exponentials
+CONSTANT_INFUSION_PERIOD = 24.0  # a constant infusion is a train of touching ones, and any length gives the same
+
+
+@struct
+class Basis(Struct):
+    """Changes to the state, where `signal` is not 0, in amounts or in the linear system's modes."""
+
+    begin: Routine  # (frame, state): set the initial amounts
+    supply: Routine  # (frame, state): add `signal` to the source of the constant terms
+    deliver: Routine  # (frame, dose, state): add `signal` times the dose
+
+
+@struct
+class Solver(Struct):
+    """A model's dynamics, carrying one set of derivatives. A state holds jets: sources, linear, then integrated."""
+
+    source_size: int
+    linear_size: int
+    size: int
+    time_size: int  # more than 1 where doses arrive at times that depend on parameters
+    dose_size: int
+    linear_count: int
+    starts: Indices  # where each linear state's jet begins
+    products: Indices  # rows of (result, entry of the matrix, entry of the state, coefficient), by result
+    product_count: int
+    taylor_terms: int
+    integrated_count: int
+    jet_size: int  # of each integrated state
+    controlled: int  # how many entries of such a jet are under error control
+    has_closed_form: int
+    has_transit: int
+    matrix_varies: int
+    watched: Indices  # the columns that `refresh` reads
+    watched_count: int
+    amounts: Basis
+    modes: Basis
+    prepare: Routine  # (frame): what changes with the etas
+    refresh: Routine  # (frame, row): what changes with covariates
+    to_modes: Routine  # (frame, state)
+    to_amounts: Routine  # (frame, state)
+    advance: Routine  # (frame, state, visible): by `offset`, in closed form
+    peek: Routine  # (frame, state, visible): the same, leaving the state as it is
+    taylor: Routine  # (frame, state, sum): sum = state + offset A sum
+    slope: Routine  # (frame, visible, integrated, result): span times the rates of change at `now`
+    jacobian: Routine  # (frame, visible, integrated, result)
+    transit: Routine  # (frame, dose, result): add the input from the dose given `signal` intervals before the next
+    dose: Routine  # (frame, row, dose)
+    observe: Routine  # (frame, row, visible, state, result, population): add the row's likelihood to the sums
+    describe: Routine  # the same arguments: the row's mean, variance and so on
+
+
+@struct
+class Machine(Struct):
+    """One kernel at work on one dataset."""
+
+    lean: Solver  # derivatives by the etas
+    full: Solver  # those for the outer gradient as well
+    splits: int  # whether the two differ
+    parameter_count: int
+    free_count: int
+    mode_count: int
+    mixture_count: int
+    class_count: int
+    class_values: Run
+    jet_count: int  # per row, from the full solver's `observe`
+    description_size: int
+    record_size: int
+    record_modes: int  # where a record has the modes, and the derivatives of the class's weight
+    record_weights: int
+    needs_population: int  # variances are those at eta = 0
+    is_first_order: int
+    factorise: Routine  # (frame, values): set `parameters`
+    publish: Routine  # (frame, result): values, their derivatives by `parameters`, and the etas' by the modes
+    setup: Routine  # (frame, first row): what changes with the parameters
+    anticipate: Routine  # (frame, record): a Newton step on the quadratic model that the record holds
+    newton: Routine  # (frame)
+    invert: Routine  # (frame)
+    accumulate: Routine  # (frame, row, jets, population)
+    conclude: Routine  # (frame, record)
+
+    frame: Run  # the runs down to `stiffness` lie within it
+    parameters: Run  # thetas, and Cholesky factors in place of variances and covariances
+    classes: Run
+    modes: Run  # the etas, in units that make their prior standard normal
+    slowest: Run  # a rate too slow to show within the data's times
+    weight: Run
+    inner: Run
+    step: Run
+    decrement: Run
+    signal: Run
+    span: Run
+    offset: Run
+    now: Run
+    separated: Run
+    norm: Run
+    stiffness: Run
+
+    values: Numbers  # see `publish`
+    published: Run
+    published_size: int
+
+    horizon: float  # the length of time that the data cover
+    rows: Run
+    row_size: int
+    block_starts: Indices
+    block_count: int
+    jets: Run
+    population: Run
+
+    basis: Basis
+    is_modal: int
+    is_stiff: int
+    rung_count: int
+    pending: int
+    state: Run
+    visible: Run  # the amounts of the linear states that anything reads
+    clock: Run
+    goal: Run
+    queue: Run
+    saved: Run
+    spare: Run
+    series: Run
+    ladder: Run
+    stages: Run
+    peaks: Run
+    matrix: Run
+    pace: Run  # the integrator's next step, and the largest amount so far
+    largest: Run
+
+    given_modes: Run  # for `predict`
+    given_classes: Run
+    descriptions: Run

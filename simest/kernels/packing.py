@@ -1,0 +1,75 @@
+"""A dataset in lanes: like subjects side by side in blocks, and shorter ones padded with rows that do nothing."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from simest.arrays import Floats, Ints
+from simest.data import Dataset
+from simest.kernels.machine import DV, EVENT_COLUMNS, EVID, MDV, SS
+from simest.kernels.memory import WIDTH, new_run
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    rows: Floats  # (row, column, lane), one block after another
+    block_starts: Ints
+    members: Ints  # (block, lane): the subject there; spare lanes repeat the last one
+    present: Floats  # (block, lane): 0 in spare lanes
+    places: Ints  # each subject's block * WIDTH + lane
+    source: Ints  # (row, lane): the dataset's row there
+    spots: Ints  # each of the dataset's rows' packed row * WIDTH + lane
+    longest: int
+    most_doses: int
+    horizon: float
+
+    @cached_property
+    def addresses(self) -> tuple[int, int, int]:
+        return self.rows.ctypes.data, self.block_starts.ctypes.data, self.present.ctypes.data
+
+    def with_observations(self, observations: Floats) -> "Packed":
+        rows = new_run(*self.rows.shape[:2])
+        rows[:] = self.rows
+        rows[:, DV] = observations[self.source]
+        return replace(self, rows=rows)
+
+    def to_lanes(self, by_subject: Floats) -> Floats:
+        """Return (subject, item) values as (block, item, lane)."""
+        result = new_run(len(self.members), by_subject.shape[1])
+        result[:] = by_subject[self.members].transpose(0, 2, 1)
+        return result
+
+    def by_subject(self, lanes: Floats) -> Floats:
+        """Return (block, ..., lane) values as (subject, ...)."""
+        return lanes[self.places // WIDTH, ..., self.places % WIDTH]
+
+
+def pack(data: Dataset, covariates: list[Floats], groups: list[Floats]) -> Packed:
+    """Return the event columns and `covariates` in lanes. Subjects equal in `groups` and in length stay together."""
+    counts = data.offsets[1:] - data.offsets[:-1]
+    order = np.lexsort([-counts, *groups])
+    positions = np.arange(-(-len(order) // WIDTH) * WIDTH).reshape(-1, WIDTH)
+    members = order[np.minimum(positions, len(order) - 1)]
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    lengths = counts[members].max(axis=1)
+    starts = np.concatenate([[0], lengths.cumsum()])
+    blocks = np.repeat(np.arange(len(members)), lengths)
+    within, last = (np.arange(starts[-1]) - starts[blocks])[:, None], counts[members][blocks] - 1
+    source = data.offsets[members][blocks] + np.minimum(within, last)
+    spots = np.repeat((starts[places // WIDTH] - data.offsets[:-1]) * WIDTH + places % WIDTH, counts)
+    spots += np.arange(len(data)) * WIDTH
+
+    rows = new_run(len(source), len(EVENT_COLUMNS) + len(covariates))
+    for at, column in enumerate([*map(data.columns.get, EVENT_COLUMNS), *covariates]):
+        if column is not None:
+            rows[:, at] = column[source]
+    if (padding := within > last).any():
+        rows[:, MDV][padding], rows[:, EVID][padding], rows[:, SS][padding] = 1, 2, 0
+    present = new_run(len(members))
+    present[:] = positions < len(order)
+    doses = ((rows[:, EVID] == 1) | (rows[:, EVID] == 4)).any(axis=1)
+    most_doses = int(np.add.reduceat(doses, starts[:-1], dtype=np.int64).max())
+    horizon = float(np.ptp(data.columns["TIME"])) or 1.0
+    return Packed(rows, starts, members, present, places, source, spots, int(lengths.max()), most_doses, horizon)

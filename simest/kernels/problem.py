@@ -1,0 +1,203 @@
+"""A model written in a kernel's variables, with the few directions along which everything is differentiated."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from simest.kernels import machine
+from simest.kernels.binding import BOLUS, GIVEN_RATE, MODELLED_DURATION, MODELLED_RATE, Traits
+from simest.kernels.calculus import Calculus, dependents, mark
+from simest.kernels.cut import narrowest
+from simest.kernels.effects import factor_matrix, list_effects, to_factors, to_variances
+from simest.kernels.matrices import dot, times, transposed
+from simest.kernels.program import Pace, Program
+from simest.kernels.special import expand
+from simest.kernels.system import split
+from simest.model.endpoints import DV, Endpoint
+from simest.model.graph import (
+    NAN,
+    ONE,
+    ZERO,
+    Expr,
+    apply,
+    choose,
+    equal,
+    less,
+    select,
+    sqrt,
+    substitute,
+    variable,
+)
+from simest.model.structure import Structure
+
+INNER_COST, OUTER_COST = 3, 1  # of a direction that moves with the etas, and of one that does not
+
+
+def cell(column: int) -> Expr:
+    return variable("row", column)
+
+
+@dataclass(frozen=True)
+class Dose:
+    """What a dose row means for one state."""
+
+    lag: Expr
+    infused: Expr
+    size: Expr  # the amount of a bolus, or the rate of an infusion
+    duration: Expr
+    transit: tuple[Expr, ...]  # the count and the mean time, or nothing
+
+
+class Problem:
+    """`marked` gives any of the model's expressions in terms of `marks`, which stand for `directions`."""
+
+    def __init__(self, structure: Structure, traits: Traits, program: Program) -> None:
+        self.structure, self.traits, self.program = structure, traits, program
+        self.system = split(structure, traits)
+        self._declare_inputs()
+        self.doses = {
+            structure.meanings[structure.states[index]]: self._dose(index)
+            for index in dict(traits.doses)
+            if structure.meanings[structure.states[index]] in self.system.upstream
+        }
+        states = [structure.meanings[name] for name in structure.states]
+        self.initial = {
+            s: value for s, value in zip(states, structure.initial, strict=True) if s in self.system.upstream
+        }
+        self.mean = self.by_endpoint(
+            {key: e.mean if e.kind == "value" else ZERO for key, e in structure.endpoints.items()}
+        )
+        self.deviation = self.by_endpoint({key: self._deviation(e) for key, e in structure.endpoints.items()})
+        self._choose_directions(
+            [
+                *self.system.matrix.values(),
+                *self.system.slopes.values(),
+                *self.initial.values(),
+                *(part for dose in self.doses.values() for part in (dose.lag, dose.size, dose.duration, *dose.transit)),
+                self.mean,
+                self.deviation,
+                *(part for e in structure.endpoints.values() for part in (e.limit, e.log_likelihood)),
+            ]
+        )
+
+    def bound(self, expression: Expr) -> Expr:
+        """Return an expression in the kernel's variables. States and TIME stay as they are."""
+        return expand(substitute([expression], self._meanings), ("first", "row", "time"))[0]
+
+    def marked(self, expression: Expr) -> Expr:
+        return substitute([self.bound(expression)], dict(zip(self.directions, self.marks, strict=True)))[0]
+
+    def directions_in(self, expressions: Iterable[Expr]) -> set[int]:
+        """Return the directions along which the model's expressions vary, their states aside."""
+        marked = [self.marked(expression) for expression in expressions]
+        return {m for m, leaf in enumerate(self.marks) if not dependents(marked, [leaf]).isdisjoint(marked)}
+
+    def by_endpoint(self, options: dict[float | None, Expr]) -> Expr:
+        if None in options:
+            return options[None]
+        return choose(variable("column", "DVID"), {key: option for key, option in options.items() if key is not None})
+
+    def noise(self, endpoint: Endpoint) -> list[Expr]:
+        """Return the endpoint's coefficients on independent standard normal variables."""
+        coefficients = [endpoint.noise.get(self.structure.meanings[name], ZERO) for name in self.structure.sigma.names]
+        return times(transposed(self._sigma_factor, len(coefficients)), coefficients)
+
+    def _deviation(self, endpoint: Endpoint) -> Expr:
+        """Return the SD of the residual, or its negative."""
+        if endpoint.kind != "value":
+            return ONE
+        terms = [term for term in self.noise(endpoint) if term is not ZERO]
+        return terms[0] if len(terms) == 1 else sqrt(dot(terms, terms))
+
+    def _declare_inputs(self) -> None:
+        structure, program = self.structure, self.program
+        omega, sigma, thetas = structure.omega, structure.sigma, len(structure.thetas)
+        omega_part = slice(thetas, thetas + len(omega.parameters))
+        sigma_part = slice(omega_part.stop, omega_part.stop + len(sigma.parameters))
+        self.parameters = program.section("parameters", sigma_part.stop, Pace.SUBJECT)
+        is_free = [*(not fixed for fixed in structure.theta_fixed), *omega.free, *sigma.free]
+        self.free = [parameter for parameter, free in zip(self.parameters, is_free, strict=True) if free]
+        self._sigma_factor = factor_matrix(sigma, self.parameters[sigma_part])
+        omega_factor = factor_matrix(omega, self.parameters[omega_part])
+
+        effects = list_effects(structure, dict(self.traits.occasions))
+        keys = list(
+            {(j, e.copy): None for e in effects for j, x in enumerate(omega_factor[e.variance]) if x is not ZERO}
+        )
+        loadings = [[omega_factor[e.variance][j] if copy == e.copy else ZERO for j, copy in keys] for e in effects]
+        self.modes = program.section("modes", len(keys), Pace.MODE)
+        classes = program.section("classes", len(structure.mixtures), Pace.SUBJECT)
+        (self.slowest,) = program.section("slowest", 1, Pace.SUBJECT)
+
+        names = [*structure.column_places, *(("occasion", column) for column, _ in self.traits.occasions)]
+        at = {name: index for index, name in enumerate(names, len(machine.EVENT_COLUMNS))}
+        self._meanings = {DV: cell(machine.DV)}
+        for name in structure.column_places:
+            self._meanings[variable("column", name)] = variable(
+                "row" if name in self.traits.varying else "first", at[name]
+            )
+        named = [*zip(structure.thetas, self.parameters, strict=False), *zip(structure.mixtures, classes, strict=True)]
+        self._meanings |= {structure.meanings[name]: meaning for name, meaning in named}
+        for eta in structure.sources:
+            copies = {
+                float(e.copy): dot(row, self.modes) for e, row in zip(effects, loadings, strict=True) if e.eta == eta
+            }
+            occasion = cell(at["occasion", structure.occasions[eta]]) if eta in structure.occasions else ZERO
+            self._meanings[structure.meanings[eta]] = choose(occasion, copies)
+
+        values = [variable("values", k) for k in range(len(self.parameters))]
+        factors = [*values[:thetas], *to_factors(omega, values[omega_part]), *to_factors(sigma, values[sigma_part])]
+        program.define("factorise", "values", dict(zip(self.parameters, factors, strict=True)), Pace.NEVER)
+        natural = [*self.parameters[:thetas], *to_variances(omega, self.parameters[omega_part])]
+        natural += to_variances(sigma, self.parameters[sigma_part])
+        calculus = Calculus.along(self.free)
+        published = [*natural, *(entry for row in loadings for entry in row)]
+        published += [calculus.derivative(value, k) for value in natural for k in range(len(self.free))]
+        self.published_size = len(published)
+        outputs = {variable("result", k): entry for k, entry in enumerate(published) if entry is not ZERO}
+        program.define("publish", "result", outputs, Pace.NEVER)
+
+    def _dose(self, index: int) -> Dose:
+        options, rate = self.structure.dosing[index], cell(machine.RATE)
+        amount = options.get("bioavailability", ONE) * cell(machine.AMT)
+        # Steady state with no amount is a constant infusion: one that lasts for the whole of each interval.
+        lasting = equal(cell(machine.AMT), 0) * less(0, cell(machine.SS))
+        interval = select(cell(machine.II), cell(machine.II), machine.CONSTANT_INFUSION_PERIOD)
+        size = duration = infused = None
+        for kind in (kind for state, kind in self.traits.doses if state == index):
+            if kind == BOLUS:
+                applies, own_size, own_duration = equal(rate, 0), amount, ZERO
+            elif kind == MODELLED_DURATION:
+                applies, own_size, own_duration = equal(rate, -2), amount / options[kind], options[kind]
+            else:
+                applies, own_size = (
+                    (less(0, rate), rate) if kind == GIVEN_RATE else (equal(rate, -1), options[MODELLED_RATE])
+                )
+                own_duration = select(lasting, interval, amount / own_size)
+            own_size = select(less(own_duration, 0), NAN, own_size)
+            own_infused = ZERO if kind == BOLUS else ONE
+            size = select(applies, own_size, size or own_size)
+            duration = select(applies, own_duration, duration or own_duration)
+            infused = select(applies, own_infused, infused or own_infused)
+        transit = (options["transit"], options["transit_time"]) if "transit" in options else ()
+        lag = select(lasting, 0, options.get("lag", ZERO))
+        return Dose(
+            lag, infused or ZERO, select(apply("at_most", 0, lag), size or ZERO, NAN), duration or ZERO, transit
+        )
+
+    def _choose_directions(self, expressions: list[Expr]) -> None:
+        roots = [self.bound(expression) for expression in expressions]
+        inner = dependents(roots, self.modes)
+
+        def cost(current: Expr) -> float:
+            return (
+                float("inf")
+                if self.program.pace(current) > Pace.MODE
+                else INNER_COST
+                if current in inner
+                else OUTER_COST
+            )
+
+        cut = narrowest(roots, [*self.free, *self.modes], cost)
+        self.directions = sorted(cut, key=lambda direction: direction not in inner)
+        self.inner = sum(direction in inner for direction in cut)
+        self.marks = [mark(direction, m) for m, direction in enumerate(self.directions)]

@@ -1,0 +1,149 @@
+"""Generated functions: their shared frame, the hoisting of what changes rarely, and their LLVM text.
+
+A variable is labelled (region, index): lane vector `index` of the run that the function receives as `region`.
+Every function's first run is the frame.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+from llvmlite import ir
+
+from simest.kernels.vectors import ARITHMETIC, FLOATS, TRUTHS, floats
+from simest.model.graph import Expr, ordered, variable
+
+_COMPARISONS = {"less": "<", "at_most": "<=", "equal": "=="}
+_TRANSPARENT = ("mark", "surrogate")
+
+
+class Pace(IntEnum):
+    """How often a value changes."""
+
+    NEVER = 0
+    SUBJECT = 1  # with the parameters, the class or the subject
+    MODE = 2  # with the etas
+    ROW = 3  # with a row's covariates
+    ALWAYS = 4
+
+
+@dataclass
+class Function:
+    regions: tuple[str, ...]  # the runs after the frame
+    outputs: dict[Expr, Expr]  # what to store in each variable; every input is read as it was on entry
+    hoist: Pace  # values that change no more often than this are read from the frame
+
+
+class Program:
+    """The functions of one kernel."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, Function] = {}
+        self.sections: dict[str, int] = {}
+        self.size = 0
+        self._paces: dict[Expr, Pace] = {}
+        self._slots: dict[Expr, Expr] = {}
+
+    def section(self, name: str, size: int = 1, pace: Pace = Pace.ALWAYS) -> list[Expr]:
+        """Reserve a named part of the frame."""
+        self.sections[name] = self.size
+        return [self.slot(pace) for _ in range(size)]
+
+    def slot(self, pace: Pace = Pace.ALWAYS) -> Expr:
+        result = variable("frame", self.size)
+        self._paces[result] = pace
+        self.size += 1
+        return result
+
+    def pace(self, expression: Expr) -> Pace:
+        for current in ordered([expression], self._paces):
+            if current.op == "var":
+                self._paces[current] = {"first": Pace.SUBJECT, "row": Pace.ROW}.get(current.label[0], Pace.ALWAYS)
+            else:
+                self._paces[current] = max((self._paces[arg] for arg in _operands(current)), default=Pace.NEVER)
+        return self._paces[expression]
+
+    def define(self, name: str, regions: str, outputs: Mapping[Expr, Expr], hoist: Pace = Pace.MODE) -> None:
+        self.functions[name] = Function(tuple(regions.split()), dict(outputs), hoist)
+
+    def hoist(self, stage: str, pace: Pace, users: Iterable[str]) -> None:
+        """Have the function `stage` store every value of this pace that `users` read from the frame."""
+        for user in users:
+            for needed in self._steps(self.functions[user]):
+                if self._is_hoisted(needed, self.functions[user]) and self.pace(needed) == pace:
+                    if needed not in self._slots:
+                        self._slots[needed] = self.slot()
+                    self.functions[stage].outputs[self._slots[needed]] = needed
+
+    def inputs(self, name: str, region: str) -> list[int]:
+        """Return where in `region` a function reads."""
+        return sorted(n.label[1] for n in self._steps(self.functions[name]) if n.op == "var" and n.label[0] == region)
+
+    def text(self) -> str:
+        module = ir.Module()
+        for name, function in self.functions.items():
+            self._emit(module, name, function)
+        return str(module)
+
+    def _is_hoisted(self, current: Expr, function: Function) -> bool:
+        free = current.op in ("neg", *_TRANSPARENT) or (current.op == "var" and current.label[0] == "frame")
+        return not free and Pace.NEVER < self.pace(current) <= function.hoist
+
+    def _steps(self, function: Function, roots: Iterable[Expr] | None = None, done: Iterable[Expr] = ()) -> list[Expr]:
+        """Return what the function loads or computes for `roots`, operands first."""
+        steps, seen = [], set()
+        stack = [(root, False) for root in (function.outputs.values() if roots is None else roots)]
+        while stack:
+            current, ready = stack.pop()
+            if ready:
+                steps.append(current)
+            elif current not in seen and current not in done:
+                seen.add(current)
+                stack.append((current, True))
+                if not self._is_hoisted(current, function):
+                    stack.extend((operand, False) for operand in _operands(current))
+        return steps
+
+    def _emit(self, module: ir.Module, name: str, function: Function) -> None:
+        regions = ("frame", *function.regions)
+        emitted = ir.Function(module, ir.FunctionType(ir.VoidType(), [FLOATS.as_pointer()] * len(regions)), name)
+        emitted.attributes.add("nounwind")
+        builder, runs = ir.IRBuilder(emitted.append_basic_block()), dict(zip(regions, emitted.args, strict=True))
+        values: dict[Expr, ir.Value] = {}
+
+        def address(place: Expr) -> ir.Value:
+            return builder.gep(runs[place.label[0]], [ir.IntType(64)(place.label[1])], inbounds=True)
+
+        def number(current: Expr) -> ir.Value:
+            value = values[current]
+            return builder.select(value, floats(1), floats(0)) if value.type == TRUTHS else value
+
+        def compute(current: Expr) -> ir.Value:
+            if self._is_hoisted(current, function):
+                return builder.load(address(self._slots[current]))
+            if current.op == "var":
+                return builder.load(address(current))
+            if current.op == "const":
+                return floats(current.label)
+            if current.op in _TRANSPARENT:
+                return values[current.args[0]]
+            if current.op == "select":
+                condition = values[current.args[0]]
+                if condition.type != TRUTHS:
+                    condition = builder.fcmp_unordered("!=", condition, floats(0))
+                return builder.select(condition, *map(number, current.args[1:]))
+            if current.op in _COMPARISONS:
+                return builder.fcmp_ordered(_COMPARISONS[current.op], *map(number, current.args))
+            return ARITHMETIC[current.op](builder, *map(number, current.args))
+
+        read = set(self._steps(function))
+        for place, expression in function.outputs.items():
+            for step in self._steps(function, [place, expression] if place in read else [expression], values):
+                values[step] = compute(step)
+            if expression is not place:
+                builder.store(number(expression), address(place))
+        builder.ret_void()
+
+
+def _operands(current: Expr) -> tuple[Expr, ...]:
+    return current.args[:1] if current.op == "surrogate" else current.args

@@ -1,0 +1,89 @@
+"""Moving a linear system exactly: in closed form where its rates are apart, and otherwise by matrix exponential.
+
+The exponential is kept as a ladder: rung k is exp(2^k h A), for a short step h. Any span is a product of rungs, by
+its binary digits, and a Taylor series for the rest.
+"""
+
+from simest.kernels.lanes import any_of, call, clear, compiled, copy, floor, inlined, larger, splat, where
+from simest.kernels.machine import RUNGS, Machine, Solver
+from simest.kernels.memory import Lanes, Run
+
+NAN = float("nan")
+
+
+@inlined
+def propagate(m: Machine, s: Solver, state: Run) -> None:
+    """Move the linear part of `state` by `offset`, and show its amounts in `visible`."""
+    if m.is_modal:
+        call(s.advance, m.frame, state, m.visible)
+    elif s.linear_size:
+        exponentiate(m, s, state)
+
+
+@compiled
+def exponentiate(m: Machine, s: Solver, state: Run) -> None:
+    size, short = s.linear_size, 0.125 / larger(m.norm[0], m.slowest[0])
+    whole = m.offset[0]
+    count = larger(floor(whole / short), 0.0)
+    fits = count < 2.0 ** (RUNGS - 1)
+    count = where(fits, count, 0.0)
+    m.offset[0] = where(fits, whole - count * short, NAN)
+    _taylor(m, s, state)
+    rung = 0
+    while any_of(count > 0.0):
+        if rung == m.rung_count:
+            _add_rung(m, s, short)
+        half = floor(0.5 * count)
+        odd = count > 2.0 * half
+        if any_of(odd):
+            _multiply(s, m.ladder + rung * s.linear_count * size, state, m.series)
+            for k in range(size):
+                state[k] = where(odd, m.series[k], state[k])
+        count, rung = half, rung + 1
+    m.offset[0] = whole
+    copy(state, m.visible, size)
+
+
+@compiled
+def _taylor(m: Machine, s: Solver, state: Run) -> None:
+    """Apply exp(offset A) by Horner's rule."""
+    offset = m.series + s.linear_size
+    copy(m.offset, offset, s.time_size)
+    copy(state, m.series, s.linear_size)
+    for done in range(s.taylor_terms):
+        for c in range(s.time_size):
+            m.offset[c] = offset[c] * (1.0 / (s.taylor_terms - done))
+        call(s.taylor, m.frame, state, m.series)
+    copy(m.series, state, s.linear_size)
+
+
+@compiled
+def _add_rung(m: Machine, s: Solver, short: Lanes) -> None:
+    size = s.linear_size
+    rung = m.ladder + m.rung_count * s.linear_count * size
+    if m.rung_count:
+        below = rung + -s.linear_count * size
+        for j in range(s.linear_count):
+            _multiply(s, below, below + j * size, rung + j * size)
+    else:
+        kept = m.series + (size + s.time_size)
+        copy(m.offset, kept, s.time_size)
+        clear(m.offset, s.time_size)
+        m.offset[0] = short
+        clear(rung, s.linear_count * size)
+        for j in range(s.linear_count):
+            rung[j * size + s.starts[j]] = 1.0
+            _taylor(m, s, rung + j * size)
+        copy(kept, m.offset, s.time_size)
+    m.rung_count += 1
+
+
+@compiled
+def _multiply(s: Solver, matrix: Run, state: Run, result: Run) -> None:
+    term, entry, total = s.products, 0, splat(0.0)
+    for _ in range(s.product_count):
+        if term[0] != entry:
+            result[entry], entry, total = total, term[0], splat(0.0)
+        total += (matrix[term[1]] * term[3]) * state[term[2]]
+        term = term + 4
+    result[entry] = total

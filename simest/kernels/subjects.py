@@ -1,0 +1,172 @@
+"""From a subject's sums to its Newton step, its objective and that objective's exact gradient.
+
+With u the modes, phi(u) the directions, J = dphi/du and l the summed rows, the inner objective is l + u'u. The OFV adds
+log|M| at its minimum, where M is I + J' H J for FOCE and half the inner objective's Hessian L for Laplace.
+"""
+
+import itertools
+from collections.abc import Mapping
+
+from simest.kernels import machine
+from simest.kernels.calculus import Calculus, Index
+from simest.kernels.likelihood import Likelihood
+from simest.kernels.matrices import Factors, Matrix, Vector, dot, sandwich, times, transposed
+from simest.kernels.program import Pace
+from simest.model.graph import NAN, ONE, ZERO, Expr, less, log, select, total, variable
+
+# Far from the mode a proportional error makes the objective exponential, and exact Newton steps crawl.
+FAR = 100.0
+
+
+class Subjects:
+    def __init__(self, likelihood: Likelihood, method: str) -> None:
+        self.likelihood, self.method, self.problem = likelihood, method, likelihood.problem
+        problem, program = self.problem, self.problem.program
+        self.modes, self.inner = problem.modes, range(problem.inner)
+        self.calculus = Calculus.along([*self.modes, *problem.free])
+        # Rows of J' and, for each inner direction, the matrix of its second derivatives by the modes.
+        self.loadings = [[self._by(problem.directions[a], i) for a in self.inner] for i in range(len(self.modes))]
+        size = range(len(self.modes))
+        self.bends = [
+            [[self._by(self.loadings[min(i, j)][a], max(i, j)) for j in size] for i in size] for a in self.inner
+        ]
+        self.step = program.section("step", len(self.modes))
+        (self.value,), (self.decrement,) = program.section("inner"), program.section("decrement")
+
+    def define(self) -> dict[str, int]:
+        """Define the functions, and return the layout of a record."""
+        likelihood, program, size = self.likelihood, self.problem.program, range(len(self.modes))
+        gradient = self._gradient([likelihood.sums[(a,)] for a in self.inner])
+        factors = self._newton_factors(gradient, likelihood.sums, likelihood.information)
+        step = [-entry for entry in factors.solve(gradient)]
+        stored = factors.with_entries([program.slot() for _ in factors.entries])
+        outputs = dict(zip([*self.step, *stored.entries], [*step, *factors.entries], strict=True))
+        value = likelihood.value + dot(self.modes, self.modes)
+        program.define("newton", "", {**outputs, self.value: value, self.decrement: -dot(gradient, step)})
+
+        exact = [[0.5 * entry for entry in row] for row in self._hessian(likelihood.sums)]
+        own = Factors.of(exact if self.method == "laplace" else self._information(likelihood.information))
+        inverse = weights = own.inverse()
+        outputs = dict(likelihood.cleared_light)
+        if self.method == "fo":  # the linearised model's mode is one Gauss-Newton step from 0
+            step = [-0.5 * entry for entry in own.solve(gradient)]
+            weights = [[inverse[i][j] + step[i] * step[j] for j in size] for i in size]
+            outputs |= dict(zip(self.step, step, strict=True))
+        kept = {entry: program.slot() for matrix in (inverse, weights) for row in matrix for entry in row}
+        log_determinant = program.slot()
+        products = (own.scales[k : k + 6] for k in range(0, len(size), 6))
+        logs = total(log(list(itertools.accumulate(part, Expr.__mul__))[-1]) for part in products)
+        outputs |= {log_determinant: select(own.definite, -logs, NAN), **{slot: entry for entry, slot in kept.items()}}
+        in_directions = sandwich(transposed(self.loadings, len(self.inner)), weights)
+        outputs |= {likelihood.weights[a][b]: in_directions[a][b] for a in self.inner for b in self.inner}
+        program.define("invert", "", outputs)
+        inverse, weights = ([[kept[entry] for entry in row] for row in matrix] for matrix in (inverse, weights))
+        return self._define_conclusion(gradient, stored, weights, inverse, log_determinant)
+
+    def _by(self, expression: Expr, variable: int) -> Expr:
+        return self.calculus.derivative(expression, variable)
+
+    def _square(self, sums: Mapping[Index, Expr]) -> Matrix:
+        return [[sums[min(a, b), max(a, b)] for b in self.inner] for a in self.inner]
+
+    def _gradient(self, slopes: Vector) -> list[Expr]:
+        return [dot(row, slopes) + 2 * mode for row, mode in zip(self.loadings, self.modes, strict=True)]
+
+    def _information(self, information: Mapping[Index, Expr]) -> Matrix:
+        product = sandwich(self.loadings, self._square(information))
+        return [[entry + (i == j) for j, entry in enumerate(row)] for i, row in enumerate(product)]
+
+    def _hessian(self, sums: Mapping[Index, Expr]) -> Matrix:
+        product = sandwich(self.loadings, self._square(sums))
+        return [
+            [
+                entry + total(sums[(a,)] * self.bends[a][i][j] for a in self.inner) + 2 * (i == j)
+                for j, entry in enumerate(row)
+            ]
+            for i, row in enumerate(product)
+        ]
+
+    def _newton_factors(
+        self, gradient: Vector, sums: Mapping[Index, Expr], information: Mapping[Index, Expr]
+    ) -> Factors:
+        """Return the exact Hessian where it is positive definite and the mode is near, and otherwise Fisher's."""
+        exact, fisher = Factors.of(self._hessian(sums)), Factors.of(self._information(information))
+        fisher = Factors(fisher.lower, [0.5 * scale for scale in fisher.scales])
+        usable = exact.definite * less(dot(gradient, fisher.solve(gradient)), FAR)
+        return exact.with_entries([select(usable, a, b) for a, b in zip(exact.entries, fisher.entries, strict=True)])
+
+    def _define_conclusion(
+        self, gradient: Vector, newton: Factors, weights: Matrix, inverse: Matrix, log_determinant: Expr
+    ) -> dict[str, int]:
+        likelihood, problem, sums = self.likelihood, self.problem, self.likelihood.sums
+        size, directions, is_laplace = range(len(self.modes)), likelihood.directions, self.method == "laplace"
+
+        def pair(a: int, m: int) -> Expr:
+            return sums[min(a, m), max(a, m)]
+
+        # d log|M| = sum of by_direction d phi + by_loading d J, and for Laplace the change in the bends too.
+        middle = self._square(sums if is_laplace else likelihood.information)
+        pulled = transposed([times(middle, row) for row in self.loadings], len(self.inner))
+        by_loading = [[(1 if is_laplace else 2) * entry for entry in times(weights, row)] for row in pulled]
+        by_direction = [likelihood.tilts[(m,)] for m in range(len(directions))]
+        if is_laplace:
+            traces = [total(weights[i][j] * bend[i][j] for i in size for j in size) for bend in self.bends]
+            by_direction = [
+                x + 0.5 * total(traces[a] * pair(a, m) for a in self.inner) for m, x in enumerate(by_direction)
+            ]
+
+        def change(k: int, by_direction: Vector, by_loading: Matrix) -> Expr:
+            result = dot(by_direction, [self._by(direction, k) for direction in directions])
+            for a in self.inner:
+                result += dot(by_loading[a], [self._by(row[a], k) for row in self.loadings])
+                if is_laplace:
+                    result += (
+                        0.5
+                        * sums[(a,)]
+                        * total(weights[i][j] * self._by(self.bends[a][i][j], k) for i in size for j in size)
+                    )
+            return result
+
+        # The mode moves with the parameters, which adds -v' d(gradient). The last Newton step, too small to take,
+        # corrects the objective and v to first order.
+        c = [ZERO if self.method == "fo" else change(i, by_direction, by_loading) for i in size]
+        v = [solved - step for solved, step in zip(newton.solve(c), self.step, strict=True)]
+        moved = times(transposed(self.loadings, len(self.inner)), v)
+        by_direction = [
+            x + sums[(m,)] - total(moved[a] * pair(a, m) for a in self.inner) for m, x in enumerate(by_direction)
+        ]
+        by_loading = [[x - sums[(a,)] * v[i] for i, x in enumerate(row)] for a, row in enumerate(by_loading)]
+        free = range(len(size), len(size) + len(problem.free))
+        value = self.value + 0.5 * dot(gradient, self.step)
+        weight = problem.bound(problem.structure.weight)
+        problem.program.define("setup", "first", {problem.program.section("weight")[0]: weight}, Pace.NEVER)
+
+        record = [value + dot(c, self.step) + log_determinant, value, weight, ONE]
+        record += [change(k, by_direction, by_loading) for k in free]
+        assert len(record) == machine.SCORES + len(free)
+        layout = {"record_weights": len(record)}
+        record += [self._by(weight, k) for k in free] if problem.structure.mixtures else []
+        layout["record_modes"] = len(record)
+        record += [mode + step for mode, step in zip(self.modes, self.step, strict=True)]
+        record += [inverse[i][j] for i in size for j in range(i + 1)]
+
+        def remember(entry: Expr) -> Expr:
+            record.append(entry)
+            return variable("record", len(record) - 1)
+
+        old = {
+            index: ZERO if entry is ZERO else remember(entry)
+            for index, entry in sums.items()
+            if index and index[0] in self.inner
+        }
+        information = {
+            index: ZERO if entry is ZERO else remember(entry) for index, entry in likelihood.information.items()
+        }
+        shifts = [direction - remember(direction) for direction in directions]
+        slopes = [old[(a,)] + total(old[min(a, m), max(a, m)] * x for m, x in enumerate(shifts)) for a in self.inner]
+        gradient = self._gradient(slopes)
+        step = [-entry for entry in self._newton_factors([ZERO] * len(size), old, information).solve(gradient)]
+        outputs = {**dict(zip(self.step, step, strict=True)), self.decrement: -dot(gradient, step)}
+        problem.program.define("anticipate", "record", outputs, Pace.SUBJECT)
+        problem.program.define("conclude", "record", {variable("record", k): entry for k, entry in enumerate(record)})
+        return {**layout, "record_size": len(record)}
