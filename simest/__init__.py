@@ -21,6 +21,7 @@ _HOMES = {
     "load_model": "model",
     "open_results": "analysis",
     "read_data": "data",
+    "simulate": "study.simulating",
     "read_nonmem": "nonmem",
     "write_nonmem": "nonmem",
     "run": "runner",

@@ -1,0 +1,124 @@
+"""The one compiled entry point of estimation, and what it does around a descent."""
+
+from simest.estimation.descent import FINEST, descend, factorise_unpinned, set_scales
+from simest.estimation.modes import INFINITY, hunt
+from simest.estimation.objective import accept, move_machine, objective, sum_score_products
+from simest.estimation.state import (
+    AT_BOUND,
+    DESCEND,
+    DEVIATION,
+    DIFFERENTIATE,
+    EVALUATE,
+    HUNT,
+    INTERIOR,
+    LOADING,
+    LOGARITHM,
+    NO_EFFECT,
+    RECHECK,
+    RESUME,
+    Search,
+)
+from simest.kernels.events import publish, set_values
+from simest.kernels.lanes import any_of, compiled, copy_numbers, first_lane, log, splat, sqrt
+from simest.kernels.machine import OFV, WEIGHT
+
+DIFFERENCE = 3e-4  # the step for the Hessian, in conditional standard errors
+
+
+@compiled
+def act(s: Search, action: int) -> None:
+    m = s.machine
+    if action in (EVALUATE, DESCEND):
+        set_values(m)
+        for k in range(s.count):
+            parameter = m.parameters[s.places[k]]
+            s.trial_x[k] = first_lane(log(parameter) if s.kinds[k] == LOGARITHM else parameter)
+            if action == DESCEND:
+                s.trial_x[k] = min(max(s.trial_x[k], s.lower[k]), s.upper[k])
+                if s.kinds[k] == DEVIATION and abs(s.trial_x[k]) < 1e-30:  # 0 is a stationary point
+                    s.trial_x[k] = 0.01
+    else:
+        copy_numbers(s.x, s.trial_x, s.count)
+
+    s.improved = 0
+    if action in (RECHECK, HUNT) and not m.is_first_order:
+        move_machine(s, s.x)
+        hunt(s, action == HUNT)
+    if action in (DESCEND, RESUME):
+        descend(s)
+        _keep_definite(s)
+    elif action == DIFFERENTIATE:
+        _differentiate(s)
+    elif action == EVALUATE or s.improved:
+        s.tolerance = FINEST
+        accept(s, objective(s, False))
+    if (action in (EVALUATE, DESCEND, RESUME) or s.improved) and s.ofv < INFINITY:
+        _locate(s)
+    move_machine(s, s.x)
+    publish(m)
+
+
+@compiled
+def _keep_definite(s: Search) -> None:
+    """Keep correlations a hair inside 1, too little to show in the OFV, so that the estimates make a valid model."""
+    least = 0.0
+    for k in range(s.count):
+        least = max(least, 1e-6 * abs(s.x[k])) if s.kinds[k] == LOADING else least
+    for k in range(s.count):
+        if s.kinds[k] == DEVIATION and abs(s.x[k]) < least and s.products[k * s.count + k] * least * least < 1e-12:
+            s.x[k] = least
+
+
+@compiled
+def _locate(s: Search) -> None:
+    """Say where each parameter ended, and whether the data seem to tell them all apart."""
+    m, n = s.machine, s.count
+    sum_score_products(s)
+    set_scales(s)
+    s.is_on_boundary = s.is_suspect = 0
+    for k in range(n):
+        # A parameter that fades toward 0 or infinity loses its scores. `reach` is about 4 (size / SE)^2.
+        reach = s.products[k * n + k] * (s.x[k] if s.kinds[k] == DEVIATION else s.scale[k]) ** 2
+        fades = reach < (1e-4 if s.kinds[k] == DEVIATION else 1e-3) and s.subject_count > 1
+        at_bound = s.x[k] <= s.lower[k] or s.x[k] >= s.upper[k]
+        s.ends[k] = INTERIOR
+        if s.products[k * n + k] == 0.0 and s.subject_count > 1 and s.x[k] != 0.0:
+            s.ends[k], s.is_suspect = NO_EFFECT, 1
+        elif at_bound or (fades and s.kinds[k] in (LOGARITHM, DEVIATION)):
+            s.ends[k], s.is_on_boundary = AT_BOUND, 1
+        s.pinned[k] = s.ends[k] != INTERIOR
+    for k in range(n):
+        s.pinned[k] |= s.is_on_boundary and s.kinds[k] == LOADING
+    copy_numbers(s.products, s.factor, n * n)
+    s.is_suspect |= factorise_unpinned(s) < 1e-7
+
+    s.are_classes_alike = 0
+    for first in range(m.class_count):
+        for second in range(first):
+            compared = differs = False
+            for block in range(m.block_count):
+                a = s.accepted + (block * m.class_count + first) * m.record_size
+                b = s.accepted + (block * m.class_count + second) * m.record_size
+                both = (a[WEIGHT] > 0.0) & (b[WEIGHT] > 0.0)
+                compared |= any_of(both)
+                differs |= any_of(both & ~(abs(a[OFV] - b[OFV]) < 1e-5))
+            s.are_classes_alike |= compared and not differs
+
+
+@compiled
+def _differentiate(s: Search) -> None:
+    """Set `hessian` by forward differences of the exact gradient."""
+    n = s.count
+    s.tolerance = 1e-15
+    accept(s, objective(s, False))
+    sum_score_products(s)
+    set_scales(s)
+    s.tolerance = 1e-13
+    for k in range(n):
+        h = DIFFERENCE * min(2.0 / first_lane(sqrt(splat(s.products[k * n + k]))), 0.1 * s.scale[k])
+        h = -h if s.x[k] + h > s.upper[k] else h
+        copy_numbers(s.x, s.trial_x, n)
+        s.trial_x[k] += h
+        is_finite = objective(s, True) < INFINITY
+        for j in range(n):
+            s.hessian[k * n + j] = (s.trial_gradient[j] - s.gradient[j]) / h if is_finite else INFINITY - INFINITY

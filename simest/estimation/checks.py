@@ -1,0 +1,100 @@
+"""What must hold of a model and its data before a likelihood can be computed."""
+
+from typing import Any
+
+import numpy as np
+
+from simest.arrays import Bools, Floats
+from simest.data import Dataset
+from simest.errors import DataError, ModelError
+from simest.kernels.binding import Binding, bind, refuse_rows
+from simest.kernels.individual import class_weights
+from simest.model import Model, clean_options
+from simest.model.graph import ZERO, Evaluator, substitute, variable
+
+NO_VARIANCE = (
+    "the residual variance is 0, since the prediction is 0 and the error is proportional. This happens before a dose "
+    "has arrived. Set MDV to 1, take the sample later, or add an additive error."
+)
+
+
+def check(model: Model, data: Dataset, method: str | None = None) -> None:
+    """Raise if the model cannot be fitted to the data. Nothing is compiled."""
+    binding = checked_binding(model, data, clean_options({"method": method}, "fit").get("method", model.method))
+    _check_variances(model, binding)
+
+
+def checked_binding(model: Model, data: Dataset, method: str) -> Binding:
+    if model.needs_laplace and method != "laplace":
+        raise ModelError(f"Censored and discrete observations cannot be fitted by {method}. Use method: laplace.")
+    binding = bind(model.structure, data)
+    if "observations" not in binding.memo:
+        _check_observations(model, binding)
+        binding.memo["observations"] = True
+    return binding
+
+
+def endpoint_rows(binding: Binding, key: float | None) -> Bools:
+    return binding.data.observed if key is None else binding.data.observed & (binding.columns["DVID"] == key)
+
+
+def _check_observations(model: Model, binding: Binding) -> None:
+    data, values = binding.data, binding.data.columns["DV"]
+    if not data.observed.any():
+        raise DataError(f"{data.source} has no observations. Give rows with a DV, and with EVID and MDV 0.")
+    for key, endpoint in model.structure.endpoints.items():
+        rows = endpoint_rows(binding, key)
+        if endpoint.censored is not ZERO:
+            (censored,) = Evaluator([endpoint.censored])(lambda _, name: {**binding.columns, "DV": values}.get(name, 0))
+            rows = rows & (censored == 0)
+        refuse_rows(data, rows & np.isnan(values), "the observation has no DV. Give one, or simulate the table first.")
+        if endpoint.kind == "value" and not endpoint.noise:
+            raise ModelError("observe has no epsilon, so there is no likelihood. Write, say, 'C * (1 + eps)'.")
+        if endpoint.logged:
+            refuse_rows(data, rows & (values <= 0), "DV is not above 0, so it has no log. Censor it, or set MDV to 1.")
+        if endpoint.shape:
+            most = np.inf if endpoint.kind == "count" else len(endpoint.shape) - 1
+            cause = f"DV is not a whole number from 0 to {most:g}, as a {endpoint.kind} endpoint needs. Recode it."
+            refuse_rows(data, rows & ((values < 0) | (values > most) | (values != np.floor(values))), cause)
+    mixtures = model.structure.mixtures.values()
+    if model.structure.class_columns and not any(mixture.observed for mixture in mixtures):
+        weights = class_weights(model, binding, model.values)
+        improper = ~((weights >= 0).all(axis=1) & (abs(weights.sum(axis=1) - 1) < 1e-6))
+        refuse_rows(data, improper[data.subject], "the mixture's probabilities are negative or do not sum to 1 here.")
+
+
+def _check_variances(model: Model, binding: Binding) -> None:
+    """Refuse observations that have no variance because no dose has had time to act."""
+    structure, data = model.structure, binding.data
+    times, firsts = data.columns["TIME"], data.offsets[:-1]
+    dosed = np.isin(data.columns["EVID"], (1, 4))
+    starts = np.where(data.columns.get("SS", 0) > 0, -np.inf, times)
+    first_dose = np.minimum.reduceat(np.where(dosed, starts, np.inf), firsts)[data.subject]
+    doses_before = np.cumsum(dosed) - (np.cumsum(dosed) - dosed)[firsts][data.subject]
+    early = (doses_before == 0) | (times == first_dose) & (doses_before == 1) if structure.states else data.observed
+    empty = {variable("state", name): ZERO for name in structure.states}
+    if any(x is not ZERO for x in (*structure.initial, *substitute(structure.slopes, empty))):
+        return
+    targets = np.maximum(data.columns.get("CMT", np.ones(len(data))), 1)[
+        np.maximum.accumulate(dosed * np.arange(len(data)))
+    ]
+
+    def value_of(kind: str, name: str) -> Any:
+        if kind == "state":
+            return (doses_before > 0) * (targets == structure.states.index(name) + 1) * 1.0
+        if kind in ("column", "time"):
+            return binding.columns[name] if name in binding.columns else data.columns[name]
+        return (
+            model.values[model.index[name]]
+            if kind == "theta"
+            else structure.mixtures[name].values[0]
+            if kind == "mixture"
+            else 0.0
+        )
+
+    for key, endpoint in structure.endpoints.items():
+        if endpoint.kind == "value" and endpoint.censored is ZERO:
+            variances = [model.values[model.index[epsilon.label[1]]] for epsilon in endpoint.noise]
+            terms: list[Floats] = Evaluator(endpoint.noise.values())(value_of)
+            variance = sum(term**2 * own for term, own in zip(terms, variances, strict=True))
+            refuse_rows(data, early & endpoint_rows(binding, key) & (variance == 0), NO_VARIANCE)

@@ -1,0 +1,222 @@
+"""One local search over the parameters: quasi-Newton steps within the bounds, from the scores' outer product."""
+
+from simest.estimation.modes import INFINITY
+from simest.estimation.objective import accept, objective, sum_score_products
+from simest.estimation.state import (
+    DEVIATION,
+    EXHAUSTED,
+    LINEAR,
+    LOGARITHM,
+    MERGED,
+    NOT_FINITE,
+    SETTLED,
+    STALLED,
+    Search,
+)
+from simest.kernels.lanes import compiled, copy_numbers, inlined
+from simest.kernels.memory import Numbers
+
+SETTLED_GAIN = 1e-4
+DOUBTFUL_GAIN = 2e-3  # by the scores' own matrix, which is a rougher guide
+TOLERABLE_GAIN = 2e-2  # where no step finds a lower OFV, as at a kink
+SCORING_STEPS = 3
+FINEST = 1e-9
+
+
+@compiled
+def descend(s: Search) -> None:
+    """Search from `trial_x`, and leave the best point accepted."""
+    s.tolerance = 1e-3
+    accept(s, objective(s, False))
+    s.outcome = NOT_FINITE
+    if s.ofv == INFINITY:
+        return
+    steps, at_restart, accuracy = 0, INFINITY, s.tolerance
+    _start_hessian(s, 0.1)
+    while s.evaluations < s.budget:
+        gain = s.gain = _choose_step(s)
+        if _is_bound_for_rival(s):
+            s.outcome = MERGED
+            return
+        s.tolerance = min(max(0.01 * gain / s.subject_count, FINEST), 1e-2)
+        if accuracy > 1e-6 and accuracy * s.subject_count > 30.0 * gain:  # the OFV here is too rough to compare with
+            accuracy = s.tolerance
+            copy_numbers(s.x, s.trial_x, s.count)
+            accept(s, objective(s, False))
+            continue
+        ofv = _search_line(s, gain) if gain > SETTLED_GAIN else INFINITY
+        if ofv < INFINITY:
+            steps, accuracy = steps + 1, s.tolerance
+            _update_hessian(s)
+            accept(s, ofv)
+            if steps < SCORING_STEPS:
+                _start_hessian(s, 0.1)
+            continue
+        # The updated matrix can be far too stiff in a direction that it has not seen. Ask the scores before stopping.
+        if at_restart - s.ofv < DOUBTFUL_GAIN:
+            s.outcome = SETTLED if gain < TOLERABLE_GAIN else STALLED
+            return
+        at_restart = s.ofv
+        _start_hessian(s, 1e-4 * SETTLED_GAIN)
+        if gain <= SETTLED_GAIN and _choose_step(s) < DOUBTFUL_GAIN:
+            s.outcome = SETTLED
+            return
+    s.outcome = EXHAUSTED
+
+
+@compiled
+def set_scales(s: Search) -> None:
+    """Set the longest step that each parameter may take."""
+    for k in range(s.count):
+        size = max(abs(s.x[k]), 1.0 if s.kinds[k] == LINEAR else 0.5)
+        s.scale[k] = 1.0 if s.kinds[k] == LOGARITHM else min(size, 0.5 * (s.upper[k] - s.lower[k]))
+
+
+@compiled
+def _start_hessian(s: Search, ridge: float) -> None:
+    n = s.count
+    sum_score_products(s)
+    set_scales(s)
+    centring = 1.0 / s.subject_count if s.subject_count > n else 0.0
+    for i in range(n):
+        for j in range(n):
+            s.hessian[i * n + j] = 0.5 * (s.products[i * n + j] - centring * s.gradient[i] * s.gradient[j])
+        s.hessian[i * n + i] = max(s.hessian[i * n + i], 0.0) * (1.0 + 1e-3) + ridge / s.scale[i] ** 2
+        if s.kinds[i] == DEVIATION and s.gradient[i] * s.x[i] > 0.0:  # the OFV is a function of the square
+            s.hessian[i * n + i] += s.gradient[i] / s.x[i]
+
+
+@compiled
+def _update_hessian(s: Search) -> None:
+    """Apply the BFGS formula for the step to the trial point, with Powell's damping."""
+    n, expected, seen = s.count, 0.0, 0.0
+    for i in range(n):
+        s.step[i] = s.trial_x[i] - s.x[i]
+    for i in range(n):
+        s.work[i] = _dot(s.hessian + i * n, s.step, n)
+        expected += s.work[i] * s.step[i]
+        seen += (s.trial_gradient[i] - s.gradient[i]) * s.step[i]
+    if not expected > 0.0:
+        return
+    trust = 1.0 if seen >= 0.1 * expected else 0.9 * expected / (expected - seen)
+    seen = trust * seen + (1.0 - trust) * expected
+    for i in range(n):
+        s.step[i] = trust * (s.trial_gradient[i] - s.gradient[i]) + (1.0 - trust) * s.work[i]
+    for i in range(n):
+        for j in range(n):
+            s.hessian[i * n + j] += s.step[i] * s.step[j] / seen - s.work[i] * s.work[j] / expected
+
+
+@compiled
+def _search_line(s: Search, gain: float) -> float:
+    """Return the OFV of a trial point along the step that is low enough, or infinity."""
+    share = 1.0
+    while share * gain > 0.1 * SETTLED_GAIN and share > 1e-9 and s.evaluations < s.budget:
+        for k in range(s.count):
+            s.trial_x[k] = min(max(s.x[k] + share * s.step[k], s.lower[k]), s.upper[k])
+        ofv = objective(s, True)
+        if ofv <= s.ofv - 1e-4 * share * gain:
+            return ofv
+        share *= min(max(0.5 * share * gain / (ofv - s.ofv + share * gain), 0.1), 0.5)
+    return INFINITY
+
+
+@compiled
+def _choose_step(s: Search) -> float:
+    """Set the Newton step, damped until it is within the scales and held to the bounds. Return its gain."""
+    n, damping = s.count, 0.0
+    set_scales(s)
+    for _ in range(60):
+        for k in range(n):
+            outward = (s.x[k] <= s.lower[k] and s.gradient[k] > 0.0) or (s.x[k] >= s.upper[k] and s.gradient[k] < 0.0)
+            s.pinned[k], s.step[k] = outward, 0.0
+        is_sound = _solve_unpinned(s, damping)
+        while is_sound and _pin_first_to_cross(s):
+            is_sound = _solve_unpinned(s, damping)
+        longest, pull = 0.0, 1e-300
+        for k in range(n):
+            longest = max(longest, abs(s.step[k]) / s.scale[k])
+            pull = max(pull, abs(s.gradient[k]) * s.scale[k])
+        gain = -_dot(s.gradient, s.step, n)
+        if is_sound and longest <= 1.0 and gain >= 0.0:
+            return gain
+        damping = max(2.5 * damping, 1e-7 * pull)
+    return 0.0
+
+
+@compiled
+def _pin_first_to_cross(s: Search) -> bool:
+    """Hold the parameter that the step takes past its limit first. A bound that is still far is only approached."""
+    first, earliest, allowed = -1, 1.0, 0.0
+    for k in range(s.count):
+        room = (s.upper[k] if s.step[k] > 0.0 else s.lower[k]) - s.x[k]
+        room *= 0.75 if abs(room) > 0.02 * s.scale[k] else 1.0 + 1e-12
+        if not s.pinned[k] and abs(s.step[k]) * earliest > abs(room):
+            first, earliest, allowed = k, abs(room / s.step[k]), room
+    if first >= 0:
+        s.pinned[first], s.step[first] = 1, allowed
+    return first >= 0
+
+
+@compiled
+def _solve_unpinned(s: Search, damping: float) -> bool:
+    n = s.count
+    for i in range(n):
+        s.work[i] = s.step[i] if s.pinned[i] else -s.gradient[i]
+        for j in range(n):
+            s.factor[i * n + j] = s.hessian[i * n + j]
+            if s.pinned[j] and not s.pinned[i]:
+                s.work[i] -= s.hessian[i * n + j] * s.step[j]
+        s.factor[i * n + i] += damping / s.scale[i] ** 2
+    if not factorise_unpinned(s) > 0.0:
+        return False
+    for i in range(n):
+        s.work[i] -= _dot(s.factor + i * n, s.work, i)
+    for i in range(n - 1, -1, -1):
+        s.step[i] = s.work[i] / s.factor[i * n + i]
+        for j in range(i + 1, n):
+            s.step[i] -= s.factor[j * n + i] * s.step[j]
+    return True
+
+
+@compiled
+def factorise_unpinned(s: Search) -> float:
+    """Replace `factor` by its L D L', as if pinned rows were the identity's. Return the least relative pivot."""
+    n, least = s.count, 1.0
+    for i in range(n):
+        row = s.factor + i * n
+        diagonal = pivot = 1.0 if s.pinned[i] else row[i]
+        for j in range(i):
+            row[j] = 0.0 if s.pinned[i] or s.pinned[j] else row[j] - _dot(row, s.factor + j * n, j)
+        for j in range(i):
+            scaled = row[j] / s.factor[j * n + j]
+            pivot, row[j] = pivot - scaled * row[j], scaled
+        row[i] = pivot
+        if not pivot > 0.0:
+            return 0.0
+        least = min(least, pivot / diagonal)
+    return least
+
+
+@compiled
+def _is_bound_for_rival(s: Search) -> bool:
+    """Return whether the step ends within a fraction of a standard error of the known optimum, from above it."""
+    if not s.rival_ofv < s.ofv < s.rival_ofv + 3.0:
+        return False
+    n, distance = s.count, 0.0
+    for k in range(n):
+        end = s.x[k] + s.step[k]
+        s.work[k] = abs(end) - abs(s.rival[k]) if s.kinds[k] == DEVIATION else end - s.rival[k]
+        if abs(s.work[k]) > 0.1 * s.scale[k]:
+            return False
+    for k in range(n):
+        distance += s.work[k] * _dot(s.rival_hessian + k * n, s.work, n)
+    return distance < 0.5
+
+
+@inlined
+def _dot(a: Numbers, b: Numbers, count: int) -> float:
+    total = 0.0
+    for k in range(count):
+        total += a[k] * b[k]
+    return total

@@ -1,0 +1,185 @@
+"""`fit` and `evaluate`."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from simest.arrays import Floats
+from simest.data import read_data
+from simest.errors import DataError
+from simest.estimation import state
+from simest.estimation.checks import NO_VARIANCE, checked_binding
+from simest.estimation.covariance import SKIPPED, Curvature, Uncertainty, uncertainty
+from simest.estimation.labels import in_order
+from simest.estimation.restarts import BETTER, confirm_modes, search
+from simest.estimation.result import Fit
+from simest.estimation.searcher import Point, Searcher
+from simest.kernels.binding import refuse_rows
+from simest.kernels.kernel import kernel_for
+from simest.kernels.machine import OFV
+from simest.model import Model, ModelSource, clean_options, load_model
+
+
+def fit(
+    model: ModelSource,
+    data: Any,
+    *,
+    method: str | None = None,
+    starts: int | None = None,
+    covariance: bool | str | None = None,
+    values: Floats | None = None,
+    order_like: Floats | None = None,
+) -> Fit:
+    """Estimate a model's parameters. Options that are left out come from its `estimation` section.
+
+    `starts=1` is one local search. By default other modes are hunted for, and further starts are made where the fit
+    looks doubtful. `covariance` is True (the default, a sandwich), False, "r" or "s". `values` replaces the starting
+    values, in the order of `model.names`. A mixture's classes are ranked as they are at the start, or at `order_like`.
+    """
+    searcher, model, values, method, options = _begin(model, data, values, method, starts, covariance)
+    starts, covariance = options.get("starts"), options.get("covariance", True)
+    point = search(searcher, model, values, starts)
+    if not math.isfinite(point.ofv):
+        return _not_finite(searcher, model, method, values, point)
+    point = _order_classes(searcher, model, point, values if order_like is None else order_like)
+    errors, check = _curvature(searcher, model, point, covariance)
+    if check.descent is not None and starts != 1 and (lower := _leave_saddle(searcher, point, check.descent)):
+        point = _order_classes(searcher, model, lower, values if order_like is None else order_like)
+        errors, check = _curvature(searcher, model, point, covariance)
+    return Fit(model, searcher, method, point, *_status(model, point, check), errors)
+
+
+def evaluate(
+    model: ModelSource,
+    data: Any,
+    *,
+    method: str | None = None,
+    etas: Any = None,
+    starts: int | None = None,
+    covariance: bool | str | None = False,
+    values: Floats | None = None,
+) -> Fit:
+    """Return the result at the model's own values, as NONMEM's MAXEVAL=0 does.
+
+    Each subject's mode is the lowest one found. With `etas` (a row per subject, or a table with a column per eta) the
+    search begins there alone, and with `starts=1` at 0 alone.
+    """
+    searcher, model, values, method, options = _begin(model, data, values, method, starts, covariance or False)
+    searcher.start(state.EVALUATE, values)
+    if etas is not None:
+        searcher.start(state.EVALUATE, values, searcher.records_at(_eta_matrix(searcher, etas)))
+    elif starts != 1:
+        searcher.act(state.HUNT)
+    point = searcher.point()
+    if not math.isfinite(point.ofv):
+        return _not_finite(searcher, model, method, values, point)
+    point.published[: len(values)], point.is_suspect = values, False
+    errors, _ = _curvature(searcher, model, point, options["covariance"])
+    return Fit(model, searcher, method, point, "converged", "Evaluated at the given values.", errors)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _options(method: Any, starts: Any, covariance: Any) -> dict[str, Any]:
+    return clean_options({"method": method, "starts": starts, "covariance": covariance}, "fit")
+
+
+def _begin(
+    source: ModelSource, data: Any, given: Floats | None, *stated: Any
+) -> tuple[Searcher, Model, Floats, str, dict[str, Any]]:
+    model, values = load_model(source).at(given)
+    options = {**model.estimation, **_options(*stated)}
+    method = options.get("method", model.method)
+    binding = checked_binding(model, read_data(data), method)
+    searcher = Searcher.of(kernel_for(model.structure, binding.traits, method))
+    searcher.begin(model, binding)
+    return searcher, model, values, method, options
+
+
+def _eta_matrix(searcher: Searcher, etas: Any) -> Floats:
+    names, ids = searcher.kernel.effect_names, searcher.binding.data.ids
+    if hasattr(etas, "columns"):
+        if "ID" in etas.columns and set(ids) <= set(etas["ID"]):
+            etas = etas.set_index("ID").loc[ids]
+        numbered = [f"ETA{k + 1}" for k in range(len(names))]
+        etas = etas[next((list(own) for own in (names, numbered) if set(own) <= set(etas.columns)), list(etas.columns))]
+    elif isinstance(etas, Mapping) and set(names) <= set(etas):
+        etas = np.transpose([etas[name] for name in names])
+    try:
+        matrix = np.asarray(etas, dtype=float)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+    if matrix.shape != (len(ids), len(names)) or not np.isfinite(matrix).all():
+        raise DataError(f"etas must hold a number for each of {len(ids)} subjects under each of {', '.join(names)}.")
+    return matrix
+
+
+def _order_classes(searcher: Searcher, model: Model, point: Point, reference: Floats) -> Point:
+    values = point.published[: len(reference)]
+    if not model.mixtures or (ordered := in_order(model, searcher.binding, values, reference)) is values:
+        return point
+    searcher.start(state.EVALUATE, ordered)
+    searcher.act(state.HUNT)
+    searcher.search.outcome = point.outcome
+    return searcher.point()
+
+
+def _curvature(searcher: Searcher, model: Model, point: Point, wanted: bool | str) -> tuple[Uncertainty, Uncertainty]:
+    """Return the covariance step that was asked for, and the one by R that judges the point."""
+    if not (wanted or point.is_suspect):
+        return SKIPPED, SKIPPED
+    searcher.act(state.DIFFERENTIATE)
+    hessian, kinds = searcher.arrays["hessian"], searcher.arrays["kinds"]
+    curvature = Curvature((hessian + hessian.T) / 4, searcher.arrays["products"] / 4)
+    errors = uncertainty(model, point, curvature, kinds, wanted if isinstance(wanted, str) else "sandwich")
+    check = uncertainty(model, point, curvature, kinds, "r") if wanted == "s" else errors
+    return errors if wanted else SKIPPED, check
+
+
+def _leave_saddle(searcher: Searcher, point: Point, descent: Floats) -> Point | None:
+    for sign in (0.5, -0.5):
+        searcher.restore(point)
+        searcher.shift(sign * descent)
+        searcher.act(state.RESUME)
+        confirm_modes(searcher, state.HUNT)
+        if searcher.search.ofv < point.ofv - BETTER:
+            return searcher.point()
+    return None
+
+
+def _status(model: Model, point: Point, check: Uncertainty) -> tuple[str, str]:
+    if point.outcome != state.SETTLED:
+        cause = (
+            "reached its limit of work" if point.outcome == state.EXHAUSTED else "stalled where the OFV is not smooth"
+        )
+        return "failed", f"The search {cause}. Try other starting values, or a simpler model."
+    if point.are_classes_alike:
+        return "singular", "The mixture's classes are alike, so their probabilities are not determined."
+    if not (point.is_suspect or point.is_on_boundary):
+        return "converged", ""
+
+    def names(end: int) -> str:
+        return ", ".join(model.names[k] for k in model.free.nonzero()[0][point.ends == end])
+
+    if names(state.NO_EFFECT):
+        return "singular", f"The data say nothing of {names(state.NO_EFFECT)}. Fix or remove it."
+    if point.is_suspect and check.matrix is None and not (model.mixtures and point.is_on_boundary):
+        return "singular", check.reason
+    return ("boundary", f"At a bound: {names(state.AT_BOUND)}.") if point.is_on_boundary else ("converged", "")
+
+
+def _not_finite(searcher: Searcher, model: Model, method: str, values: Floats, point: Point) -> Fit:
+    """Raise if a row has no variance, and otherwise return a failed result that names a row or subject."""
+    kernel, binding = searcher.kernel, searcher.binding
+    data, count = binding.data, len(binding.data.ids)
+    rows = kernel.describe(binding, values, np.zeros((count, kernel.machine.mode_count)), np.zeros(count, np.int64))
+    mean, variance = rows[kernel.parts["mean"]][0], rows[kernel.parts["variance"]][0]
+    refuse_rows(data, data.observed & (variance == 0) & (mean == 0), NO_VARIANCE)
+    lost = ~np.isfinite(binding.packed.by_subject(point.records)[:, :, OFV]).any(axis=1)[data.subject]
+    row = int((data.observed * (lost + 2 * ~np.isfinite(mean + variance))).argmax())
+    message = f"The OFV is not finite at the given values, as at {data.place(row)} (ID {data.ids[data.subject[row]]})."
+    point.ofv, point.published[: len(values)] = math.nan, values
+    return Fit(model, searcher, method, point, "failed", f"{message} Check them and the model there.", SKIPPED)

@@ -1,0 +1,188 @@
+"""Finding each subject's mode, a block of lanes at a time."""
+
+from simest.estimation.state import Search
+from simest.kernels.events import walk
+from simest.kernels.lanes import (
+    any_of,
+    call,
+    clear,
+    compiled,
+    copy,
+    inlined,
+    lane_sum,
+    larger,
+    smaller,
+    splat,
+    sqrt,
+    where,
+)
+from simest.kernels.machine import INNER, MDV, OFV, WEIGHT
+from simest.kernels.memory import Lanes, Mask, Run
+
+INFINITY = float("inf")
+MOST_PASSES = 80
+FIRST_RADIUS = 2.5  # the longest first step, in prior SDs
+
+
+@inlined
+def enter_class(s: Search, block: int, group: int) -> Mask:
+    """Prepare the machine for one class of a block, and return the lanes that can belong to it."""
+    m = s.machine
+    copy(m.class_values + group * m.mixture_count, m.classes, m.mixture_count)
+    call(m.setup, m.frame, m.rows + m.block_starts[block] * m.row_size)
+    possible = ~(m.weight[0] == 0.0)
+    if m.needs_population and any_of(possible):
+        clear(m.modes, m.mode_count)
+        walk(m, m.full, block, m.population, False)
+    return possible
+
+
+@inlined
+def squared_length(vector: Run, count: int) -> Lanes:
+    total = splat(0.0)
+    for i in range(count):
+        total += vector[i] * vector[i]
+    return total
+
+
+@compiled
+def anticipate(s: Search, record: Run) -> bool:
+    """Move the modes to where the record's quadratic model puts them now. Return whether they moved little."""
+    m = s.machine
+    for attempt in range(3):
+        call(m.anticipate, m.frame, record)
+        length = squared_length(m.step, m.mode_count)
+        share = where(length > FIRST_RADIUS**2, FIRST_RADIUS / sqrt(length), 1.0)
+        for i in range(m.mode_count):
+            m.modes[i] += where(length < INFINITY, share * m.step[i], 0.0)
+        if not any_of(length > 0.02):
+            return attempt == 0 and not any_of(m.decrement[0] * length > 30.0 * s.tolerance)
+    return False
+
+
+@compiled
+def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> None:
+    """Take damped Newton steps from the current modes until the `active` lanes are at a minimum. Others stay put.
+
+    The machine is left with the sums of the full solver, and with the step that was too small to take. A hunt gives
+    the `known` value at the modes `s.known` instead of NaN: it needs no sums, and drops lanes that are bound there.
+    """
+    m, count, is_hunt = s.machine, s.machine.mode_count, any_of(known == known)
+    best, expected, radius, last = splat(INFINITY), splat(INFINITY), splat(FIRST_RADIUS), splat(INFINITY)
+    stuck = active & ~active
+    is_full = not m.splits or (is_near and not is_hunt)
+    clear(s.anchor, count)
+    copy(m.modes, s.direction, count)
+    for done in range(MOST_PASSES + 1):
+        walk(m, m.full if is_full else m.lean, block, m.jets, False)
+        call(m.newton, m.frame)
+        s.passes += 1
+        value, decrement = m.inner[0], m.decrement[0]
+        noise = where(expected < 1e-4, 1e-4, 0.0)  # a step this small is right, whatever rounding says
+        better = (value < best + noise) & (decrement < INFINITY)
+        active &= ~(better & ((decrement <= s.tolerance) | ((last < 1e-7) & (decrement > 0.25 * last))))
+        if is_hunt:
+            distance = splat(0.0)
+            for i in range(count):
+                distance += (m.modes[i] + m.step[i] - s.known[i]) * (m.modes[i] + m.step[i] - s.known[i])
+            active &= ~(
+                better
+                & (distance < 0.02)
+                & (value - 0.5 * decrement > known - 0.02 * decrement - 1e-3)
+                & (decrement < 20.0)
+            )
+        if not any_of(active):
+            if is_full or is_hunt:
+                break
+            is_full = True
+            continue
+
+        # A lane that got worse goes back along its step, to the minimum of a parabola. One with no finite value yet
+        # retreats to 0 and, if it has none there either, gives up.
+        ahead, back = active & better, active & ~better
+        length = sqrt(squared_length(m.step, count))
+        radius = where(ahead & (expected < last) & (best - value > 0.25 * expected), 2.0 * radius, radius)
+        share = where(length > radius, radius / length, 1.0)
+        shrink = smaller(larger(0.5 * expected / (value - best + expected), 0.1), 0.5)
+        shrink = where(best < INFINITY, where(shrink == shrink, shrink, 0.2), 0.0)
+        taken = sqrt(squared_length(s.direction, count))
+        radius = where(back & (best < INFINITY), larger(shrink * taken, 0.25 * radius), radius)
+        expected = where(ahead, share * decrement, shrink * expected)
+        hopeless = back & ((expected < 1e-3 * s.tolerance + 1e-9) | (taken == 0.0))
+        hopeless |= active & (splat(done) >= MOST_PASSES - 2)
+        for i in range(count):
+            s.anchor[i] = where(ahead, m.modes[i], s.anchor[i])
+            s.direction[i] = where(hopeless, 0.0, where(ahead, share * m.step[i], shrink * s.direction[i]))
+            m.modes[i] = where(active, s.anchor[i] + s.direction[i], m.modes[i])
+        best, last = where(ahead, value, best), where(ahead, decrement, last)
+        stuck |= hopeless
+        active &= ~hopeless
+        is_full = not m.splits or not (is_hunt or any_of(active & ~(decrement * length * length < 30.0 * s.tolerance)))
+    for i in range(count):
+        m.step[i] = where(stuck, 0.0, m.step[i])
+    m.decrement[0] = where(stuck, 0.0, m.decrement[0])
+
+
+@compiled
+def hunt(s: Search, is_wide: bool) -> None:
+    """Search again from 0 and, if wide, from points around it. Put any lower modes in the accepted records.
+
+    A wide hunt tries both ways along each eta, and goes on to `offsets` in a block that shows a second mode.
+    """
+    m, count = s.machine, s.machine.mode_count
+    s.improved, s.tolerance = 0, 1e-4
+    for block in range(m.block_count):
+        for group in range(m.class_count):
+            record = s.accepted + (block * m.class_count + group) * m.record_size
+            possible = enter_class(s, block, group) & (s.present[block] > 0.0)
+            if not any_of(possible):
+                continue
+            known = where(record[OFV] < INFINITY, record[INNER], INFINITY)
+            copy(record + m.record_modes, s.known, count)
+            lowered, is_rugged = possible & ~possible, m.full.time_size > 1
+            for start in range(1 + 2 * count + s.offset_count if is_wide else 1):
+                clear(m.modes, count)
+                if start > 2 * count:
+                    if not is_rugged:
+                        break
+                    for i in range(count):
+                        m.modes[i] = s.offsets[(start - 2 * count - 1) * count + i]
+                elif start:
+                    m.modes[(start - 1) // 2] = FIRST_RADIUS if start % 2 else -FIRST_RADIUS
+                settle(s, block, possible, False, known)
+                value, distance = m.inner[0] - 0.5 * m.decrement[0], splat(0.0)
+                lower = possible & (m.inner[0] < known - 1e-4)
+                for i in range(count):
+                    distance += (m.modes[i] + m.step[i] - s.known[i]) * (m.modes[i] + m.step[i] - s.known[i])
+                    s.known[i] = where(lower, m.modes[i], s.known[i])
+                is_rugged |= any_of(possible & (distance > 0.05) & (value < known + 30.0))
+                known, lowered = where(lower, value, known), lowered | lower
+            copy(s.known, record + m.record_modes, count)
+            s.improved += int(lane_sum(where(lowered, 1.0, 0.0)))
+
+
+@compiled
+def conclude_block(s: Search, block: int, group: int, is_warm: bool) -> None:
+    """Fill the trial record of one class of a block."""
+    m, at = s.machine, (block * s.machine.class_count + group) * s.machine.record_size
+    old, new = s.accepted + at, s.trial + at
+    possible = enter_class(s, block, group)
+    if not any_of(possible):
+        clear(new, m.record_size)
+        new[OFV], new[WEIGHT] = INFINITY, 0.0
+        return
+    for i in range(m.mode_count):
+        given = old[m.record_modes + i]
+        m.modes[i] = where(abs(given) < 1e6, given, 0.0) if s.has_modes and not m.is_first_order else splat(0.0)
+    if m.is_first_order:
+        walk(m, m.full, block, m.jets, False)
+        call(m.newton, m.frame)
+    else:
+        settle(s, block, possible, is_warm and anticipate(s, old), splat(INFINITY - INFINITY))
+    call(m.invert, m.frame)
+    row, jets, population = m.rows + m.block_starts[block] * m.row_size, m.jets, m.population
+    for _ in range(m.block_starts[block + 1] - m.block_starts[block]):
+        if any_of(row[MDV] == 0.0):
+            call(m.accumulate, m.frame, row, jets, population)
+        row, jets, population = row + m.row_size, jets + m.jet_count, population + m.jet_count
+    call(m.conclude, m.frame, new)

@@ -1,0 +1,116 @@
+"""The OFV and its exact gradient: subjects' classes are combined, and subjects are summed."""
+
+from simest.estimation.modes import INFINITY, conclude_block
+from simest.estimation.state import LOGARITHM, Search
+from simest.kernels.lanes import (
+    clear,
+    compiled,
+    copy,
+    copy_numbers,
+    exp,
+    first_lane,
+    inlined,
+    lane_sum,
+    log,
+    smaller,
+    splat,
+    where,
+)
+from simest.kernels.machine import OFV, PROBABILITY, SCORES, WEIGHT
+from simest.kernels.memory import Lanes, Numbers, Run
+
+
+@inlined
+def parameter_at(s: Search, k: int, x: float) -> float:
+    return first_lane(exp(x)) if s.kinds[k] == LOGARITHM else x
+
+
+@inlined
+def stretch_at(s: Search, k: int, x: float) -> float:
+    """Return the derivative of a parameter by its coordinate in the search."""
+    return parameter_at(s, k, x) if s.kinds[k] == LOGARITHM else 1.0
+
+
+@compiled
+def move_machine(s: Search, x: Numbers) -> None:
+    for k in range(s.count):
+        s.machine.parameters[s.places[k]] = parameter_at(s, k, x[k])
+
+
+@compiled
+def objective(s: Search, is_warm: bool) -> float:
+    """Return the OFV at `trial_x`, or infinity, and set the trial gradient and records."""
+    m, total = s.machine, splat(0.0)
+    s.evaluations += 1
+    move_machine(s, s.trial_x)
+    clear(s.sums, s.count)
+    for block in range(m.block_count):
+        for group in range(m.class_count):
+            conclude_block(s, block, group, is_warm)
+        records, present = s.trial + block * m.class_count * m.record_size, s.present[block] > 0.0
+        total += where(present, _combine(s, records), 0.0)
+        for k in range(s.count):
+            s.sums[k] += where(present, s.scores[k], 0.0)
+        if is_warm and not abs(lane_sum(total)) < INFINITY:
+            return INFINITY
+    ofv = lane_sum(total)
+    for k in range(s.count):
+        excess = parameter_at(s, k, s.trial_x[k]) - s.prior_mean[k]
+        slope = lane_sum(s.sums[k]) + 2.0 * s.prior_precision[k] * excess
+        s.trial_gradient[k] = slope * stretch_at(s, k, s.trial_x[k])
+        ofv += s.prior_precision[k] * excess * excess + 0.0 * slope
+    return ofv if abs(ofv) < INFINITY else INFINITY
+
+
+@compiled
+def accept(s: Search, ofv: float) -> None:
+    s.accepted, s.trial, s.ofv, s.has_modes = s.trial, s.accepted, ofv, 1
+    copy_numbers(s.trial_x, s.x, s.count)
+    copy_numbers(s.trial_gradient, s.gradient, s.count)
+
+
+@compiled
+def _combine(s: Search, records: Run) -> Lanes:
+    """Return the subjects' OFVs, and set their `scores` and the records' probabilities."""
+    m = s.machine
+    if not m.mixture_count:
+        copy(records + SCORES, s.scores, s.count)
+        return records[OFV]
+    lowest, total = splat(INFINITY), splat(0.0)
+    for group in range(m.class_count):
+        record = records + group * m.record_size
+        lowest = where(record[WEIGHT] > 0.0, smaller(lowest, record[OFV]), lowest)
+    for group in range(m.class_count):
+        record = records + group * m.record_size
+        record[PROBABILITY] = where(
+            (record[WEIGHT] > 0.0) & (record[OFV] < INFINITY), exp(0.5 * (lowest - record[OFV])), 0.0
+        )
+        total += where(record[WEIGHT] >= 0.0, record[WEIGHT], INFINITY - INFINITY) * record[PROBABILITY]
+    clear(s.scores, s.count)
+    for group in range(m.class_count):
+        record = records + group * m.record_size
+        ratio = record[PROBABILITY] / total
+        record[PROBABILITY] = share = ratio * record[WEIGHT]
+        for k in range(s.count):
+            s.scores[k] += where(
+                ratio > 1e-200, share * record[SCORES + k] - 2.0 * ratio * record[m.record_weights + k], 0.0
+            )
+    return lowest - 2.0 * log(total)
+
+
+@compiled
+def sum_score_products(s: Search) -> None:
+    """Set `products`, on the scale of the search, at the accepted point."""
+    m, n = s.machine, s.count
+    clear(s.sums, n * n)
+    for block in range(m.block_count):
+        _combine(s, s.accepted + block * m.class_count * m.record_size)
+        for i in range(n):
+            s.scores[i] = where(s.present[block] > 0.0, s.scores[i], 0.0)
+            for j in range(i + 1):
+                s.sums[i * n + j] += s.scores[i] * s.scores[j]
+    for i in range(n):
+        s.work[i] = stretch_at(s, i, s.x[i])
+        s.sums[i * n + i] += where(s.present[0] > 0.0, 4.0 * s.prior_precision[i] / lane_sum(s.present[0]), 0.0)
+        for j in range(i + 1):
+            s.products[i * n + j] = s.products[j * n + i] = lane_sum(s.sums[i * n + j]) * s.work[i] * s.work[j]

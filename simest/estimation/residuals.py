@@ -1,0 +1,69 @@
+"""Predictions and residuals, as NONMEM defines them."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from simest.arrays import Bools, Floats
+from simest.estimation.checks import endpoint_rows
+
+if TYPE_CHECKING:
+    from simest.estimation.result import Fit
+
+
+class Residuals:
+    """Arrays over all of a fit's rows. A log-scale endpoint has natural-scale predictions and log-scale residuals."""
+
+    def __init__(self, fit: "Fit") -> None:
+        binding, kernel, model = fit.binding, fit.kernel, fit.start_model
+        self._data, self._modes = fit.data, fit.modes
+        at_zero, at_modes = (
+            {name: rows[part] for name, part in kernel.parts.items()}
+            for rows in (
+                kernel.describe(binding, fit.values, modes, fit.best_class) for modes in (0 * fit.modes, fit.modes)
+            )
+        )
+        logged, self._is_normal = np.zeros((2, len(fit.data)), bool)
+        for key, endpoint in model.structure.endpoints.items():
+            logged |= endpoint_rows(binding, key) & endpoint.logged
+            self._is_normal |= endpoint_rows(binding, key) & (endpoint.kind == "value")
+        censored = (at_modes["censoring"][:1] != 0).any(axis=0)
+        self._is_normal &= ~censored
+        self._variance = (at_modes if fit.method in ("focei", "laplace") else at_zero)["variance"][0]
+        self._slopes = at_modes["slopes"].T
+        self._uses = (at_modes["coefficients"] != 0) & (fit.values[model.sigma_slice][: len(model.epsilons), None] > 0)
+        with np.errstate(all="ignore"):
+            self.population, self.individual = (
+                np.where(logged, np.exp(x["mean"][0]), x["mean"][0]) for x in (at_zero, at_modes)
+            )
+            observed = np.where(logged, np.log(fit.data.columns["DV"]), fit.data.columns["DV"])
+            self._error = np.where(censored, np.nan, observed - at_modes["mean"][0])
+
+    @cached_property
+    def weighted(self) -> Floats:
+        with np.errstate(all="ignore"):
+            return self._error / np.sqrt(self._variance)
+
+    def shrinkage(self, rows: Bools) -> Floats:
+        """Return 100 (1 - root mean square of IWRES) for each epsilon, over those of `rows` on which it acts."""
+        used = self._uses & self._is_normal & rows
+        with np.errstate(all="ignore"):
+            return 100 * (1 - np.sqrt(np.where(used, self.weighted**2, 0).sum(axis=1) / used.sum(axis=1)))
+
+    def conditional(self) -> Floats:
+        """Return CWRES = C^(-1/2) (y - f + G eta), with C = G omega G' + R and the symmetric root."""
+        subject, result = self._data.subject, np.full(len(self._data), np.nan)
+        usable = self._is_normal & np.isfinite(self._error + self._variance + self._slopes.sum(axis=1))
+        counts = np.bincount(subject[usable], minlength=len(self._data.ids))
+        for count in np.unique(counts[counts > 0]):
+            alike = np.flatnonzero(usable & (counts[subject] == count)).reshape(-1, count)
+            for rows in np.array_split(alike, -(-len(alike) * count**2 // 4_000_000)):
+                slopes = self._slopes[rows]
+                covariance = slopes @ slopes.transpose(0, 2, 1) + self._variance[rows][:, :, None] * np.eye(count)
+                centred = self._error[rows][:, :, None] + slopes @ self._modes[subject[rows[:, 0]], :, None]
+                eigenvalues, vectors = np.linalg.eigh(covariance)
+                floor = self._variance[rows].min(axis=1, keepdims=True).clip(1e-300)  # no eigenvalue is truly smaller
+                scaled = vectors.transpose(0, 2, 1) @ centred / np.sqrt(np.maximum(eigenvalues, floor))[:, :, None]
+                result[rows] = (vectors @ scaled)[:, :, 0]
+        return result

@@ -1,0 +1,113 @@
+"""The search as a whole: one descent, a hunt for lower modes, and further starts where the result looks doubtful."""
+
+import math
+
+import numpy as np
+
+from simest.arrays import Floats
+from simest.estimation import state
+from simest.estimation.labels import class_thetas
+from simest.estimation.searcher import Point, Searcher
+from simest.kernels.machine import PROBABILITY
+from simest.model import Model
+
+MOST_ROUNDS = 4  # of finding lower modes and searching on from them
+BETTER = 1e-3  # an OFV must be this much lower to count as another optimum
+SHARES = (0.04, 0.96, 0.5, 0.15, 0.85, 0.015, 0.985, 0.3, 0.7)  # a small class may sit in either tail
+
+
+def search(searcher: Searcher, model: Model, values: Floats, starts: int | None) -> Point:
+    """Return the best point found, and leave the searcher there."""
+    searcher.start(state.DESCEND, values)
+    if starts == 1 and not searcher.search.are_classes_alike:
+        confirm_modes(searcher, state.RECHECK)
+        return searcher.point()
+    hunt = state.RECHECK if starts == 1 else state.HUNT
+    is_rugged = confirm_modes(searcher, hunt)
+    best, tried, is_at_best = searcher.point(), 0, True
+    wanted = _further_starts(searcher, model, best, is_rugged) if starts is None else max(starts - 1, 2 * (starts == 1))
+    rng = np.random.default_rng(0) if wanted else None
+    while rng and tried < wanted:
+        if is_at_best:
+            searcher.set_rival(best)
+        centre = best.published[: len(values)] if math.isfinite(best.ofv) else values
+        searcher.start(state.DESCEND, _start(model, values, centre, tried, rng))
+        tried, is_at_best = tried + 1, False
+        margin = 3.0 if is_rugged else -BETTER if _is_sound(best) else BETTER  # lower modes may yet make up a gap
+        if searcher.search.outcome != state.MERGED and searcher.search.ofv < best.ofv + margin:
+            searcher.search.rival_ofv = math.inf
+            is_rugged |= confirm_modes(searcher, hunt)
+            point = searcher.point()
+            if point.ofv < best.ofv - BETTER or (
+                point.ofv < best.ofv + BETTER and _is_sound(point) and not _is_sound(best)
+            ):
+                best, is_at_best = point, True
+                if starts is None:
+                    wanted = max(wanted, min(tried + 2, 20), _further_starts(searcher, model, best, is_rugged))
+            searcher.set_rival(best if is_at_best else None)
+    searcher.search.rival_ofv = math.inf
+    if not is_at_best:
+        searcher.restore(best)
+    return best
+
+
+def confirm_modes(searcher: Searcher, hunt: int) -> bool:
+    """Search on until no subject has a lower mode than the one in use. Return whether any had."""
+    for done in range(MOST_ROUNDS + 1):
+        was_finite = math.isfinite(searcher.search.ofv)
+        searcher.act(hunt)
+        if not (searcher.search.improved and math.isfinite(searcher.search.ofv)):
+            return done > 0
+        if done < MOST_ROUNDS or not was_finite:
+            searcher.act(state.RESUME)
+    return True
+
+
+def _is_sound(point: Point) -> bool:
+    return point.outcome == state.SETTLED and not point.are_classes_alike
+
+
+def _further_starts(searcher: Searcher, model: Model, point: Point, is_rugged: bool) -> int:
+    """Return how many more starts the doubt about a point is worth."""
+    if not searcher.search.count:
+        return 0
+    wanted = 6 if is_rugged or not _is_sound(point) else 2 if point.is_on_boundary else 0
+    if model.mixtures and math.isfinite(point.ofv):
+        # Classes that overlap, or that hold few subjects, leave room for other ways to divide the subjects.
+        present = searcher.binding.packed.present[:, None]
+        shares = point.records[:, :, PROBABILITY] * present
+        sizes, count = shares.sum(axis=(0, 2)), searcher.search.subject_count
+        overlap = (count - (shares * shares).sum()) / max(count - (sizes * sizes).sum() / count, 1e-9)
+        wanted = max(wanted, 9 if overlap > 0.3 or sizes.min() < 10 else 2 if overlap > 0.1 or sizes.min() < 20 else 0)
+    return wanted
+
+
+def _start(model: Model, given: Floats, best: Floats, turn: int, rng: np.random.Generator) -> Floats:
+    """Return a new start. A mixture's keeps the best values but for its classes; others scatter every value."""
+    thetas = len(model.thetas)
+    factors = np.exp(rng.uniform(-0.7, 0.7, len(given)))
+    variances = np.where(best > 0.1 * given, best, given)
+    start = np.concatenate([(given if turn % 2 else best)[:thetas], variances[thetas:]])
+    if model.mixtures and turn % 10 < len(SHARES):
+        acting, shares = ([model.index[name] for name in names] for names in class_thetas(model.structure))
+        start[:thetas], factors[:] = best[:thetas], 1
+        start[acting] = given[acting]
+        factors[acting] = np.exp(rng.uniform(-0.5, 0.5, len(acting)))
+        for at in shares:
+            share, width = (
+                SHARES[turn % 10] if len(shares) == 1 else rng.uniform(0.05, 0.95),
+                model.upper[at] - model.lower[at],
+            )
+            start[at] = model.lower[at] + share * width if math.isfinite(width) else math.log(share / (1 - share))
+    # A theta that may be negative is taken to be a logarithm or an effect, unless it is far from 0.
+    additive = (model.lower < 0) & (abs(start) < 10)
+    moved = np.where(additive, start + np.log(factors) * np.minimum(abs(start) + 0.2, 1), start * factors)
+    moved = np.where(
+        moved <= model.lower,
+        (start + model.lower) / 2,
+        np.where(moved >= model.upper, (start + model.upper) / 2, moved),
+    )
+    moved = np.where(model.free, moved, given)
+    for at, i, j in model.pairs:
+        moved[at] = given[at] * math.sqrt(moved[i] * moved[j] / (given[i] * given[j] or 1))
+    return moved

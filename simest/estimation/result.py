@@ -1,0 +1,261 @@
+"""The result of a fit. Everything beyond the estimates is worked out on first use."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simest.arrays import Bools, Floats, Ints
+from simest.errors import ModelError
+from simest.estimation import residuals, tables
+from simest.estimation.covariance import Uncertainty
+from simest.estimation.searcher import Point, Searcher
+from simest.kernels.individual import individual_values
+from simest.kernels.kernel import Kernel, kernel_for
+from simest.kernels.machine import OFV, PROBABILITY, WEIGHT
+from simest.model import Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Fit:
+    """Estimates and diagnostics. An eta or epsilon stands for its variance, and a covariance is `cov_A_B`."""
+
+    def __init__(
+        self,
+        model: Model,
+        searcher: Searcher,
+        method: str,
+        point: Point,
+        status: str,
+        message: str,
+        errors: Uncertainty,
+    ) -> None:
+        kernel = searcher.kernel
+        self.method, self.ofv, self.status, self.message = method, point.ofv, status, message
+        self.converged = status in ("converged", "boundary")
+        self.covariance_status, self.covariance_message = errors.status, errors.reason
+        self.names, self.values = model.names, point.published[: len(model.names)]
+        self.effects, self.evaluations = kernel.effect_names, searcher.search.evaluations
+        self.start_model, self.binding, self.data = model, searcher.binding, searcher.binding.data
+        self.effect_list, self.loadings = kernel.effects, kernel.loadings(point.published)
+        self._records, self._first_mode, self._covariance = point.records, kernel.machine.record_modes, errors.matrix
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={value:.4g}" for name, value in self.estimates.items())
+        return f"<Fit: {self.status}, OFV {self.ofv:.3f}; {shown}>"
+
+    @property
+    def kernel(self) -> Kernel:
+        return kernel_for(self.start_model.structure, self.binding.traits, self.method)
+
+    # The population
+
+    @cached_property
+    def model(self) -> Model:
+        """The model at the estimates."""
+        try:
+            return self.start_model.with_values(self.estimates)
+        except ModelError:  # a correlation of 1, to rounding
+            weakened = {self.names[at]: self.values[at] * (1 - 1e-12) for at, _, _ in self.start_model.pairs}
+            return self.start_model.with_values(self.estimates | weakened)
+
+    @cached_property
+    def estimates(self) -> dict[str, float]:
+        return dict(zip(self.names, self.values.tolist(), strict=True))
+
+    @cached_property
+    def covariance_matrix(self) -> Floats:
+        return np.full((len(self.names),) * 2, np.nan) if self._covariance is None else self._covariance
+
+    @cached_property
+    def errors(self) -> Floats:
+        return np.sqrt(abs(self.covariance_matrix.diagonal()))
+
+    @cached_property
+    def standard_errors(self) -> dict[str, float]:
+        return dict(zip(self.names, self.errors.tolist(), strict=True))
+
+    @cached_property
+    def condition_number(self) -> float:
+        """The ratio of the extreme eigenvalues of the estimates' correlation matrix."""
+        known = self.errors > 0
+        if not known.any():
+            return math.nan
+        sd = self.errors[known]
+        eigenvalues = np.linalg.eigvalsh(self.covariance_matrix[known][:, known] / sd / sd[:, None])
+        return float(eigenvalues[-1] / eigenvalues[0]) if eigenvalues[0] > 0 else math.inf
+
+    # The subjects, in the order of `data.ids`
+
+    @cached_property
+    def _by_class(self) -> Floats:
+        records = self._records
+        if self.method == "fo" and math.isfinite(self.ofv):  # FO has no modes of its own; the post hoc ones are FOCE's
+            from simest.estimation.fitting import evaluate
+
+            post_hoc, records = evaluate(self.start_model, self.data, method="foce", values=self.values), records.copy()
+            size = self.loadings.shape[1]
+            width = size + size * (size + 1) // 2
+            records[:, :, self._first_mode :][:, :, :width] = post_hoc._records[:, :, post_hoc._first_mode :][
+                :, :, :width
+            ]
+        size = self.loadings.shape[1]
+        return self.binding.packed.by_subject(records[:, :, : self._first_mode + size + size * (size + 1) // 2])
+
+    @cached_property
+    def class_ofv(self) -> Floats:
+        return self._by_class[:, :, OFV]
+
+    @cached_property
+    def class_probabilities(self) -> Floats:
+        return self._by_class[:, :, PROBABILITY]
+
+    @cached_property
+    def best_class(self) -> Ints:
+        return self.class_probabilities.argmax(axis=1)
+
+    @cached_property
+    def _best(self) -> Floats:
+        by_class = self._by_class
+        return by_class[np.arange(len(by_class)), self.best_class] if self.start_model.mixtures else by_class[:, 0]
+
+    @cached_property
+    def subject_ofv(self) -> Floats:
+        if not self.start_model.mixtures:
+            return self._best[:, OFV]
+        with np.errstate(all="ignore"):
+            return self._best[:, OFV] + 2 * np.log(self._best[:, PROBABILITY] / self._best[:, WEIGHT])
+
+    @cached_property
+    def modes(self) -> Floats:
+        """The etas in units that make their prior standard normal: etas = modes @ loadings.T."""
+        return self._best[:, self._first_mode :][:, : self.loadings.shape[1]]
+
+    @cached_property
+    def etas(self) -> Floats:
+        """The modes of each subject's most probable class."""
+        return self.modes @ self.loadings.T
+
+    def _spread_of(self, records: Floats) -> Floats:
+        size = self.loadings.shape[1]
+        high, low = np.maximum.outer(range(size), range(size)), np.minimum.outer(range(size), range(size))
+        return records[:, self._first_mode + size + (high * (high + 1) // 2 + low).astype(int)]
+
+    @cached_property
+    def eta_covariances(self) -> Floats:
+        """Each subject's conditional covariance matrix, NONMEM's ETC."""
+        return self.loadings @ self._spread_of(self._best) @ self.loadings.T
+
+    def draw_etas(self, rng: np.random.Generator) -> Floats:
+        """Return one draw per subject from the normal approximation to its conditional distribution."""
+        count, size = self.modes.shape
+        classes = (rng.random((count, 1)) >= self.class_probabilities.cumsum(axis=1)[:, :-1]).sum(axis=1)
+        records = self._by_class[np.arange(count), classes]
+        if not math.isfinite(self.ofv):
+            return np.full_like(self.etas, np.nan)
+        spread = np.linalg.cholesky(self._spread_of(records)) @ rng.standard_normal((count, size, 1))
+        return (records[:, self._first_mode :][:, :size] + spread[:, :, 0]) @ self.loadings.T
+
+    @cached_property
+    def individual(self) -> dict[str, Floats]:
+        return individual_values(
+            self.start_model, self.binding, self.values, self.effect_list, self.etas, self.best_class
+        )
+
+    @cached_property
+    def informative(self) -> Bools:
+        """Which subjects have an observation. Only they count toward shrinkage and ETABAR."""
+        return np.logical_or.reduceat(self.data.observed, self.data.offsets[:-1])
+
+    @cached_property
+    def n_subjects(self) -> int:
+        return int(np.count_nonzero(self.informative))
+
+    @cached_property
+    def n_observations(self) -> int:
+        return int(np.count_nonzero(self.data.observed))
+
+    # Shrinkage, in percent on the SD scale, and ETABAR
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats, Floats]:
+        """The etas' means, their sums of squares about those, and their variances under the model."""
+        etas, variances = self.etas[self.informative], (self.loadings * self.loadings).sum(axis=1)
+        means = etas.sum(axis=0) / len(etas)
+        etas -= means
+        return means, (etas * etas).sum(axis=0), np.where(variances > 0, variances, np.nan)
+
+    @cached_property
+    def eta_shrinkage(self) -> Floats:
+        _, squares, variances = self._moments
+        return 100 * (1 - np.sqrt(squares / (self.n_subjects - 1 or np.nan) / variances))
+
+    @cached_property
+    def ebv_shrinkage(self) -> Floats:
+        conditional = self.eta_covariances[self.informative].diagonal(axis1=1, axis2=2).mean(axis=0)
+        return 100 * (1 - np.sqrt((1 - conditional / self._moments[2]).clip(0)))
+
+    @cached_property
+    def etabar(self) -> Floats:
+        return self._moments[0]
+
+    @cached_property
+    def etabar_se(self) -> Floats:
+        return np.sqrt(self._moments[1]) / self.n_subjects
+
+    @cached_property
+    def etabar_p(self) -> Floats:
+        pairs = zip(self.etabar, self.etabar_se, strict=True)
+        return np.array([math.erfc(abs(mean) / se / math.sqrt(2)) if se else math.nan for mean, se in pairs])
+
+    @cached_property
+    def epsilon_shrinkage(self) -> Floats:
+        return self.residuals.shrinkage(self.data.observed)
+
+    @cached_property
+    def shrinkage(self) -> dict[str, float]:
+        names = (*self.effects, *self.start_model.epsilons)
+        return dict(zip(names, [*self.eta_shrinkage.tolist(), *self.epsilon_shrinkage.tolist()], strict=True))
+
+    # The rows
+
+    @cached_property
+    def residuals(self) -> residuals.Residuals:
+        return residuals.Residuals(self)
+
+    @cached_property
+    def row_arrays(self) -> dict[str, Any]:
+        """ROW (from 0), PRED, IPRED and IWRES of the observations."""
+        own, rows = self.residuals, self.data.observed.nonzero()[0]
+        return {"ROW": rows, "PRED": own.population[rows], "IPRED": own.individual[rows], "IWRES": own.weighted[rows]}
+
+    @cached_property
+    def cwres(self) -> Floats:
+        return self.residuals.conditional()[self.data.observed]
+
+    # For people
+
+    @cached_property
+    def parameters(self) -> "pd.DataFrame":
+        return tables.parameters(self)
+
+    @cached_property
+    def subjects(self) -> "pd.DataFrame":
+        return tables.subjects(self)
+
+    @cached_property
+    def rows(self) -> "pd.DataFrame":
+        """The observation rows, with PRED, IPRED, IWRES and CWRES."""
+        return tables.rows(self)
+
+    @cached_property
+    def by_class(self) -> "pd.DataFrame":
+        """ETABAR and shrinkage within each class, over the subjects for whom it is the most probable."""
+        return tables.by_class(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the population's results as plain values, with None for what is not known."""
+        return tables.summary(self)

@@ -1,0 +1,147 @@
+"""Python's handle on the compiled search: its memory, its bounds, and copies of the points that it reaches."""
+
+import ctypes
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from simest.arrays import Floats, Ints
+from simest.estimation import state
+from simest.estimation.state import Search
+from simest.kernels.binding import Binding
+from simest.kernels.cache import entry_point
+from simest.kernels.kernel import Kernel
+from simest.kernels.memory import new_run
+from simest.model import Model
+
+INSIDE = 1e-9  # a bound on the linear scale is kept this far off, in shares of the range: a class must stay possible
+_VECTORS = ("lower", "upper", "prior_mean", "prior_precision", "x", "gradient", "trial_x", "trial_gradient", "step")
+
+
+@dataclass(slots=True)
+class Point:
+    """Where a search ended."""
+
+    ofv: float
+    outcome: int
+    published: Floats  # the values, then the etas' loadings, then the values' derivatives by the free parameters
+    records: Floats  # (block, class, entry, lane)
+    x: Floats
+    ends: Ints
+    is_on_boundary: bool
+    is_suspect: bool
+    are_classes_alike: bool
+
+
+class Searcher:
+    """One per kernel."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        m, n = kernel.machine, kernel.machine.free_count
+        self.kernel, self.search, self._act = kernel, Search(count=n), entry_point("estimation", "actions", "act")
+        self.arrays = {
+            **{name: np.zeros(n) for name in (*_VECTORS, "scale", "work", "rival")},
+            **{name: np.zeros((n, n)) for name in ("hessian", "products", "factor", "rival_hessian")},
+            **{name: np.zeros(n, np.int64) for name in ("places", "kinds", "pinned", "ends")},
+            **{name: new_run(m.mode_count) for name in ("anchor", "direction", "known")},
+            "sums": new_run(n * n),
+            "scores": new_run(n),
+            "offsets": 1.5 * np.random.default_rng(0).standard_normal((8 + 4 * m.mode_count, m.mode_count)),
+        }
+        self.search.point(machine=m, **self.arrays)
+        self.search.offset_count = len(self.arrays["offsets"])
+        self._address, self._model, self._blocks = ctypes.addressof(self.search), None, 0
+        self._records: dict[int, Floats] = {}
+
+    @classmethod
+    def of(cls, kernel: Kernel) -> "Searcher":
+        kernel.searcher = kernel.searcher or cls(kernel)
+        return kernel.searcher
+
+    def begin(self, model: Model, binding: Binding) -> None:
+        """Take up a dataset."""
+        search, packed, m = self.search, binding.packed, self.kernel.machine
+        if model is not self._model:
+            self._set_bounds(model)
+        if len(packed.members) > self._blocks:
+            self._blocks = len(packed.members)
+            accepted, trial = (new_run(self._blocks, m.class_count, m.record_size) for _ in range(2))
+            search.point(accepted=accepted, trial=trial)
+            self._records = {search.accepted: accepted, search.trial: trial}  # type: ignore[dict-item]
+        self.binding = binding
+        search.present, search.subject_count = packed.addresses[2], len(packed.places)  # type: ignore[assignment]
+        search.evaluations = search.passes = 0
+        search.rival_ofv = math.inf
+
+    @property
+    def records(self) -> Floats:
+        return self._records[self.search.accepted][: self.kernel.machine.block_count]  # type: ignore[index]
+
+    def start(self, action: int, values: Floats, records: Floats | None = None) -> None:
+        """Evaluate at `values`, or descend from them. The modes begin at 0 or at those in `records`."""
+        self.kernel.load(self.binding, values)
+        self.search.has_modes = records is not None
+        if records is not None:
+            self.records[:] = records
+        self.act(action)
+
+    def act(self, action: int) -> None:
+        self.search.budget = self.search.evaluations + 300 + 40 * self.search.count
+        self._act(self._address, action)
+
+    def restore(self, point: Point) -> None:
+        """Go back to a point that was reached earlier."""
+        self.arrays["x"][:], self.records[:], self.search.ofv = point.x, point.records, point.ofv
+
+    def shift(self, step: Floats) -> None:
+        """Move the accepted point, within the bounds and by no more than each parameter's scale."""
+        arrays = self.arrays
+        step = step / max(1.0, 2 * abs(step / arrays["scale"]).max())
+        arrays["x"][:] = (arrays["x"] + step).clip(arrays["lower"], arrays["upper"])
+
+    def set_rival(self, point: Point | None) -> None:
+        """Let descents stop once they are bound for the present `point`, or with None for the last one named."""
+        if point is not None:
+            self.arrays["rival"][:], self.arrays["rival_hessian"][:] = point.x, self.arrays["hessian"]
+            self._rival_ofv = point.ofv if point.outcome == state.SETTLED else math.inf
+        self.search.rival_ofv = self._rival_ofv
+
+    def records_at(self, etas: Floats) -> Floats:
+        """Return records that hold these etas as their modes, at the values last evaluated."""
+        m, records = self.kernel.machine, self.records.copy()
+        modes = etas @ np.linalg.pinv(self.kernel.loadings(self.kernel.values)).T
+        records[:, :, m.record_modes : m.record_modes + m.mode_count] = self.binding.packed.to_lanes(modes)[:, None]
+        return records
+
+    def point(self) -> Point:
+        search = self.search
+        return Point(
+            search.ofv,
+            search.outcome,
+            self.kernel.values.copy(),
+            self.records.copy(),
+            self.arrays["x"].copy(),
+            self.arrays["ends"].copy(),
+            bool(search.is_on_boundary),
+            bool(search.is_suspect),
+            bool(search.are_classes_alike),
+        )
+
+    def _set_bounds(self, model: Model) -> None:
+        self._model, arrays = model, self.arrays
+        arrays["places"][:] = places = np.flatnonzero(model.free)
+        for k, place in enumerate(places):
+            name, lower, upper = model.names[place], model.lower[place], model.upper[place]
+            prior = model.spec["theta"][name].get("prior") if place < len(model.thetas) else None
+            arrays["prior_mean"][k], arrays["prior_precision"][k] = (
+                (prior["mean"], prior["sd"] ** -2) if prior else (0, 0)
+            )
+            if place >= len(model.thetas):
+                kind, lower, upper = state.DEVIATION if lower == 0 else state.LOADING, -math.inf, math.inf
+            elif lower >= 0 and upper > 1 and model.values[place] > 0:
+                kind, lower, upper = state.LOGARITHM, math.log(lower) if lower else -700, min(math.log(upper), 700)
+            else:
+                margin = INSIDE * min(upper - lower, max(abs(model.values[place]), 1))
+                kind, lower, upper = state.LINEAR, lower + margin, upper - margin
+            arrays["kinds"][k], arrays["lower"][k], arrays["upper"][k] = kind, lower, upper

@@ -1,0 +1,65 @@
+"""What Python and the compiled search share."""
+
+from simest.kernels.machine import Machine
+from simest.kernels.memory import Indices, Numbers, Run, Struct, struct
+
+# What `actions.act` can be asked to do. All but the first two begin at the point last accepted.
+EVALUATE, DESCEND, RESUME, RECHECK, HUNT, DIFFERENTIATE = range(6)
+# How a descent ended.
+SETTLED, STALLED, EXHAUSTED, NOT_FINITE, MERGED = range(5)
+# The scale on which a free parameter is searched. SDs may change sign, so that 0 is no wall for them.
+LINEAR, LOGARITHM, DEVIATION, LOADING = range(4)
+# Where a parameter ended.
+INTERIOR, AT_BOUND, NO_EFFECT = range(3)
+
+
+@struct
+class Search(Struct):
+    machine: Machine
+    present: Run  # by block: 1 in the lanes that hold a subject
+    subject_count: int
+    accepted: Run  # the records, by block and class, at `x`
+    trial: Run
+    has_modes: int  # whether `accepted` holds modes from which to begin
+    sums: Run  # of the subjects' scores and their products
+    scores: Run
+    anchor: Run  # one entry per mode, as are the next two
+    direction: Run
+    known: Run
+    offsets: Numbers  # further starts for the modes
+    offset_count: int
+
+    count: int  # of free parameters; the vectors and matrices below have this size
+    places: Indices  # among all parameters
+    kinds: Indices
+    lower: Numbers
+    upper: Numbers
+    prior_mean: Numbers
+    prior_precision: Numbers
+    x: Numbers
+    gradient: Numbers
+    trial_x: Numbers
+    trial_gradient: Numbers
+    step: Numbers
+    scale: Numbers
+    work: Numbers
+    pinned: Indices
+    ends: Indices
+    hessian: Numbers
+    products: Numbers  # the sum of the scores' outer products
+    factor: Numbers
+    rival: Numbers  # a known optimum, its Hessian, and its OFV: a descent that is bound for it can stop
+    rival_hessian: Numbers
+    rival_ofv: float
+
+    ofv: float
+    tolerance: float  # on each subject's Newton decrement
+    gain: float  # twice what the last step was expected to take off the OFV
+    outcome: int
+    is_suspect: int  # the scores are collinear
+    is_on_boundary: int
+    are_classes_alike: int
+    improved: int  # lanes in which the last hunt found a lower mode
+    evaluations: int
+    budget: int
+    passes: int
