@@ -158,7 +158,10 @@ def parse_summary(entry: Any, place: str) -> Summary:
 
 
 def _modules() -> list[str]:
-    return [found.name for found in pkgutil.iter_modules([str(Path(__file__).parents[1] / "report" / "papers")])]
+    """Return the names of the report modules, and of the modules inside each, without importing any."""
+    papers = Path(__file__).parents[1] / "report" / "papers"
+    names = [found.name for found in pkgutil.iter_modules([str(papers)])]
+    return names + [f"{name}.{found.name}" for name in names for found in pkgutil.iter_modules([str(papers / name)])]
 
 
 def _required(entry: Mapping[str, Any], key: str, place: str) -> Any:
