@@ -16,7 +16,7 @@ from simest.study.functions import Functions, UserFunction
 from simest.study.identity import digest
 from simest.study.quantities import Scope, Vocabulary, check_name, choice, listed, section
 from simest.study.streams import Streams
-from simest.study.transforms import LIMIT, Censor, Context, OwnTransform, Transform, read_transforms
+from simest.study.transforms import LIMIT, Append, Censor, Context, OwnTransform, Transform, read_transforms
 from simest.study.values import Assignments, Uncertainty, checked, covariance_name, pairs, perturbed
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ class FitPlan:
         )
         self.model = model = self._with_limits(model)
         self._follow_states(states)
+        self._follow_rates()
         self.parameter_count = int(model.free.sum())
 
         extra = {k: section(study.get(k), k) | section(given.get(k), f"{place}.{k}") for k in _EXTRAS}
@@ -141,6 +142,18 @@ class FitPlan:
             # It comes first, since appended data already have this model's numbers.
             steps = [Transform(step.apply, step.stream, digest(step.chain, moves)) for step in self.transforms]
             self.transforms = [Transform(renumber, 0, digest(moves)), *steps]
+
+    def _follow_rates(self) -> None:
+        """Tell each `append` which states this model infuses by a rate or duration of its own."""
+        dosing = enumerate(self.model.structure.dosing, 1)
+        rates = {k: code for k, own in dosing for kind, code in (("rate", -1.0), ("duration", -2.0)) if kind in own}
+        appends = [step.apply for step in self.transforms if isinstance(step.apply, Append)]
+        if rates and appends:
+            for append in appends:
+                append.rates = rates
+            self.transforms = [
+                Transform(step.apply, step.stream, digest(step.chain, rates)) for step in self.transforms
+            ]
 
     def aim(self, scope: Scope, values: Floats, truth: Mapping[str, float], replicate: int, streams: Streams) -> Aim:
         """Return the aim for true `values`, which `truth` holds by name."""

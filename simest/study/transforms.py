@@ -223,14 +223,28 @@ def _set(entry: Any, place: str, words: Vocabulary) -> Apply:
     return apply
 
 
-def _append(entry: Any, place: str, words: Vocabulary) -> Apply:
-    given = section(entry, place, ("data", "set"))
-    if "data" not in given:
-        raise StudyError(f"{place} has no data. Add 'data:' with the path of the dataset.")
-    fixed, complete = unpack_events(given["data"]), _set(given.get("set"), f"{place}.set", words)
-    if np.isnan(fixed.columns["DV"][fixed.observed]).any():
-        raise StudyError(f"{place}.data has samples without a DV. Appended data are not simulated: give observed ones.")
-    return lambda data, context: joined(data, complete(fixed, context))
+class Append:
+    """Adds the same observed subjects to every dataset."""
+
+    def __init__(self, entry: Any, place: str, words: Vocabulary) -> None:
+        given = section(entry, place, ("data", "set"))
+        if "data" not in given:
+            raise StudyError(f"{place} has no data. Add 'data:' with the path of the dataset.")
+        self._data, self._complete = unpack_events(given["data"]), _set(given.get("set"), f"{place}.set", words)
+        if np.isnan(self._data.columns["DV"][self._data.observed]).any():
+            raise StudyError(f"{place}.data has samples without a DV. Appended data are not simulated: give each one.")
+        self.rates: dict[int, float] = {}  # by CMT, the RATE that asks for the fitted model's own rate or duration
+
+    def __call__(self, data: Dataset, context: Context) -> Dataset:
+        sides = [data, self._complete(self._data, context)]
+        if self.rates and any("RATE" in side.columns for side in sides):
+            sides = [side if "RATE" in side.columns else self._with_rates(side) for side in sides]
+        return joined(*sides)
+
+    def _with_rates(self, data: Dataset) -> Dataset:
+        """Spell out what the lack of a RATE column meant, since beside the other side's column it would be a bolus."""
+        target = np.maximum(data.columns.get("CMT", 1), 1) * np.isin(data.columns["EVID"], (1, 4))
+        return data.with_columns({"RATE": np.select([target == k for k in self.rates], list(self.rates.values()))})
 
 
 def _resample(entry: Any, place: str, words: Vocabulary) -> Apply:
@@ -278,6 +292,6 @@ _KINDS: dict[str, Callable[[Any, str, Vocabulary], Apply]] = {
     "drop": _drop,
     "censor": Censor,
     "set": _set,
-    "append": _append,
+    "append": Append,
     "resample": _resample,
 }

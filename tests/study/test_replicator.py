@@ -157,6 +157,22 @@ def test_appended_subjects_are_fitted_but_have_no_truth(study, run):
     assert subjects.true_eta_CL.isna().tolist() == [False] * 12 + [True]
 
 
+@pytest.mark.parametrize("stated_by", ["design", "file"])
+def test_appending_keeps_a_model_s_own_duration_where_one_side_has_no_rates(study, design, run, stated_by):
+    earlier = pd.DataFrame({"ID": 1, "TIME": [0, 1, 4], "AMT": [500, 0, 0], "DV": [None, 2.0, 7.0]})
+    if stated_by == "design":
+        design["doses"][0]["rate"] = 250
+    else:
+        earlier["RATE"] = [250, 0, 0]
+    append = {"transforms": [{"append": {"data": earlier}}], **HELD}
+    fits = {"bolus": append | {"model": "oral1"}, "joined": append, "alone": HELD}
+    own = study(override={"dosing": {"depot": {"duration": 3}}}, fits=fits, replicates=1)
+    ofv = run(own)["fits"].set_index("model").ofv
+    model = simest.load_model("oral1").replace(dosing={"depot": {"duration": 3}})
+    assert ofv["joined"] == pytest.approx(ofv["alone"] + simest.evaluate(model, earlier).ofv)
+    assert np.isfinite(ofv["bolus"])
+
+
 def test_a_bootstrap_resamples_the_observed_data(study, replay):
     data = replay(study()).data
     own = study(design=data, simulate=False, transforms=[{"resample": {}}])
@@ -195,7 +211,7 @@ def test_a_study_chooses_what_is_stored(study, run):
     assert tables["subjects"].dtypes.iloc[4:].to_dict() == {"draw_eta_V": "float32", "true_CL": "float32"}
     assert (len(tables["subjects"].dropna()), len(tables["observations"].dropna(subset="IWRES"))) == (24, 144)
     assert tables["fits"][["shrinkage_eps", "etabar_p_eta_V", "ebv_shrinkage_eta_V"]].notna().all(axis=None)
-    spread = tables["observations"].groupby("replicate").IWRES.std()
+    spread = np.sqrt((tables["observations"].IWRES ** 2).groupby(tables["observations"].replicate).mean())  # as NONMEM
     np.testing.assert_allclose(tables["fits"].query("model == 'full'").shrinkage_eps, 100 * (1 - spread), rtol=1e-4)
 
 
