@@ -46,8 +46,7 @@ def write_report(location: Any, **settings: Any) -> str:
             vars(part).pop("database", None)  # frees its memory before the next part takes its own
     page.part = ""
     _add_record(page, results)
-    for file, data in {**page.files, "index.html": page.render()}.items():
-        store.write_bytes(f"report/{file}", data)
+    store.replace_files("report", {**page.files, "index.html": page.render()})
     return store.url("report/index.html")
 
 

@@ -1,5 +1,7 @@
 """Reading a store, finished or not."""
 
+import os
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +12,8 @@ from simest.errors import StoreError, suggest
 from simest.store.folder import Folder, Location
 from simest.store.layout import COMMIT_TABLE, PARTITION, Part, committed_parts
 from simest.store.manifest import NAME, Manifest, read_manifest, schemas_of
+
+WRITTEN = ".written"
 
 
 class Progress(NamedTuple):
@@ -65,6 +69,16 @@ class Store:
 
     def write_bytes(self, relative_path: str, data: bytes) -> None:
         self.folder.write(relative_path, data)
+
+    def replace_files(self, subfolder: str, files: Mapping[str, bytes]) -> None:
+        """Write a set of files, and delete what is left of the last set. Files that others put there stay."""
+        folder = self.folder / subfolder
+        stale = set((folder.read(WRITTEN) or b"").split(b"\n")) - {name.encode() for name in files}
+        for name in folder.files(""):
+            if os.fsencode(name) in stale:
+                folder.delete(name)
+        for name, data in {WRITTEN: "\n".join(files).encode(), **files}.items():
+            folder.write(name, data)
 
     def read_bytes(self, relative_path: str) -> bytes:
         content = self.folder.read(relative_path)

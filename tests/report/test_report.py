@@ -33,6 +33,16 @@ def test_the_page_leads_with_the_findings_and_needs_no_network(tmp_path):
     assert written.relative_bias.to_numpy() == pytest.approx(simest.open_results(tmp_path).summary().relative_bias)
 
 
+def test_a_new_report_removes_the_last_one_s_tables_and_no_other_file(tmp_path):
+    store = write_store(tmp_path, {"P": [1.0, 2.0], "true_P": 1.0})
+    write_report(store, criteria={"c": "P > 1"}, figures=[])
+    assert (store / "report" / "power.csv").exists()
+    (store / "report" / "mine.csv").write_text("kept")
+    write_report(store, figures=[])
+    assert not (store / "report" / "power.csv").exists()
+    assert (store / "report" / "mine.csv").read_text() == "kept"
+
+
 def test_the_smallest_design_that_is_precise_enough_is_named(tmp_path):
     size, error = np.repeat([10.0, 20.0, 40.0], 2), np.array([0.4, -0.4, 0.25, -0.25, 0.1, -0.1])
     fits = {"scenario": [f"s{n}" for n in size], "factor_N": size, "n_observations": 3 * size, "P": 1 + error}
