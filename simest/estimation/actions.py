@@ -1,7 +1,8 @@
 """The one compiled entry point of estimation, and what it does around a descent."""
 
 from simest.estimation.descent import FINEST, descend, factorise_unpinned, set_scales
-from simest.estimation.modes import INFINITY, hunt
+from simest.estimation.hunting import hunt
+from simest.estimation.modes import INFINITY
 from simest.estimation.objective import accept, move_machine, objective, sum_score_products
 from simest.estimation.state import (
     AT_BOUND,

@@ -1,7 +1,7 @@
 """One local search over the parameters: quasi-Newton steps within the bounds, from the scores' outer product."""
 
 from simest.estimation.modes import INFINITY
-from simest.estimation.objective import accept, objective, sum_score_products
+from simest.estimation.objective import accept, integration_tolerance, objective, sum_score_products
 from simest.estimation.state import (
     DEVIATION,
     EXHAUSTED,
@@ -14,6 +14,7 @@ from simest.estimation.state import (
     Search,
 )
 from simest.kernels.lanes import compiled, copy_numbers, inlined
+from simest.kernels.machine import FINEST_TOLERANCE
 from simest.kernels.memory import Numbers
 
 SETTLED_GAIN = 1e-4
@@ -26,27 +27,43 @@ FINEST = 1e-9
 @compiled
 def descend(s: Search) -> None:
     """Search from `trial_x`, and leave the best point accepted."""
-    s.tolerance = 1e-3
-    accept(s, objective(s, False))
+    _reevaluate(s, 1e-3)
     s.outcome = NOT_FINITE
-    if s.ofv == INFINITY:
-        return
-    steps, at_restart, accuracy = 0, INFINITY, s.tolerance
+    if s.ofv < INFINITY:
+        _take_steps(s)
+    is_rough = s.accuracy > 1e-6 or (
+        s.machine.full.integrated_count and integration_tolerance(s, s.accuracy) > FINEST_TOLERANCE
+    )
+    if is_rough and s.outcome != MERGED and s.ofv < INFINITY:
+        copy_numbers(s.x, s.trial_x, s.count)
+        _reevaluate(s, FINEST)
+
+
+@compiled
+def _reevaluate(s: Search, tolerance: float) -> None:
+    s.tolerance = tolerance
+    accept(s, objective(s, False))
+
+
+@compiled
+def _take_steps(s: Search) -> None:
+    steps, at_restart = 0, INFINITY
     _start_hessian(s, 0.1)
     while s.evaluations < s.budget:
-        gain = s.gain = _choose_step(s)
+        gain = _choose_step(s)
         if _is_bound_for_rival(s):
             s.outcome = MERGED
             return
         s.tolerance = min(max(0.01 * gain / s.subject_count, FINEST), 1e-2)
-        if accuracy > 1e-6 and accuracy * s.subject_count > 30.0 * gain:  # the OFV here is too rough to compare with
-            accuracy = s.tolerance
+        if (
+            s.accuracy > 1e-6 and s.accuracy * s.subject_count > 30.0 * gain
+        ):  # the OFV here is too rough to compare with
             copy_numbers(s.x, s.trial_x, s.count)
-            accept(s, objective(s, False))
+            _reevaluate(s, s.tolerance)
             continue
         ofv = _search_line(s, gain) if gain > SETTLED_GAIN else INFINITY
         if ofv < INFINITY:
-            steps, accuracy = steps + 1, s.tolerance
+            steps += 1
             _update_hessian(s)
             accept(s, ofv)
             if steps < SCORING_STEPS:

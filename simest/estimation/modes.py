@@ -9,14 +9,13 @@ from simest.kernels.lanes import (
     compiled,
     copy,
     inlined,
-    lane_sum,
     larger,
     smaller,
     splat,
     sqrt,
     where,
 )
-from simest.kernels.machine import INNER, MDV, OFV, WEIGHT
+from simest.kernels.machine import MDV, OFV, WEIGHT
 from simest.kernels.memory import Lanes, Mask, Run
 
 INFINITY = float("inf")
@@ -82,15 +81,8 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
         better = (value < best + noise) & (decrement < INFINITY)
         active &= ~(better & ((decrement <= s.tolerance) | ((last < 1e-7) & (decrement > 0.25 * last))))
         if is_hunt:
-            distance = splat(0.0)
-            for i in range(count):
-                distance += (m.modes[i] + m.step[i] - s.known[i]) * (m.modes[i] + m.step[i] - s.known[i])
-            active &= ~(
-                better
-                & (distance < 0.02)
-                & (value - 0.5 * decrement > known - 0.02 * decrement - 1e-3)
-                & (decrement < 20.0)
-            )
+            is_no_lower = (value - 0.5 * decrement > known - 0.02 * decrement - 1e-3) & (decrement < 20.0)
+            active &= ~(better & is_no_lower & (distance_from_known(s) < 0.02))
         if not any_of(active):
             if is_full or is_hunt:
                 break
@@ -100,6 +92,10 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
         # A lane that got worse goes back along its step, to the minimum of a parabola. One with no finite value yet
         # retreats to 0 and, if it has none there either, gives up.
         ahead, back = active & better, active & ~better
+        crawling = ahead & (m.is_exact[0] == 0.0) & (best < INFINITY) & (best - value > 0.8 * expected)
+        if any_of(crawling):
+            _lengthen(s, crawling)
+            decrement = m.decrement[0]
         length = sqrt(squared_length(m.step, count))
         radius = where(ahead & (expected < last) & (best - value > 0.25 * expected), 2.0 * radius, radius)
         share = where(length > radius, radius / length, 1.0)
@@ -123,42 +119,30 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
     m.decrement[0] = where(stuck, 0.0, m.decrement[0])
 
 
-@compiled
-def hunt(s: Search, is_wide: bool) -> None:
-    """Search again from 0 and, if wide, from points around it. Put any lower modes in the accepted records.
+@inlined
+def distance_from_known(s: Search) -> Lanes:
+    """Return the squared distance from the end of the Newton step."""
+    total = splat(0.0)
+    for i in range(s.machine.mode_count):
+        gap = s.machine.modes[i] + s.machine.step[i] - s.known[i]
+        total += gap * gap
+    return total
 
-    A wide hunt tries both ways along each eta, and goes on to `offsets` in a block that shows a second mode.
+
+@compiled
+def _lengthen(s: Search, crawling: Mask) -> None:
+    """Take these lanes' steps from the exact Hessian, with little more of Fisher's than makes it positive definite.
+
+    Where a prediction is far above its observation the objective is nearly flat, which Fisher's matrix cannot know.
     """
-    m, count = s.machine, s.machine.mode_count
-    s.improved, s.tolerance = 0, 1e-4
-    for block in range(m.block_count):
-        for group in range(m.class_count):
-            record = s.accepted + (block * m.class_count + group) * m.record_size
-            possible = enter_class(s, block, group) & (s.present[block] > 0.0)
-            if not any_of(possible):
-                continue
-            known = where(record[OFV] < INFINITY, record[INNER], INFINITY)
-            copy(record + m.record_modes, s.known, count)
-            lowered, is_rugged = possible & ~possible, m.full.time_size > 1
-            for start in range(1 + 2 * count + s.offset_count if is_wide else 1):
-                clear(m.modes, count)
-                if start > 2 * count:
-                    if not is_rugged:
-                        break
-                    for i in range(count):
-                        m.modes[i] = s.offsets[(start - 2 * count - 1) * count + i]
-                elif start:
-                    m.modes[(start - 1) // 2] = FIRST_RADIUS if start % 2 else -FIRST_RADIUS
-                settle(s, block, possible, False, known)
-                value, distance = m.inner[0] - 0.5 * m.decrement[0], splat(0.0)
-                lower = possible & (m.inner[0] < known - 1e-4)
-                for i in range(count):
-                    distance += (m.modes[i] + m.step[i] - s.known[i]) * (m.modes[i] + m.step[i] - s.known[i])
-                    s.known[i] = where(lower, m.modes[i], s.known[i])
-                is_rugged |= any_of(possible & (distance > 0.05) & (value < known + 30.0))
-                known, lowered = where(lower, value, known), lowered | lower
-            copy(s.known, record + m.record_modes, count)
-            s.improved += int(lane_sum(where(lowered, 1.0, 0.0)))
+    m = s.machine
+    for blend in (0.003, 0.02, 0.1, 0.4):
+        m.blend[0] = where(crawling, blend, m.blend[0])
+        call(m.newton, m.frame)
+        crawling &= m.is_exact[0] == 0.0
+        if not any_of(crawling):
+            break
+    m.blend[0] = 0.0
 
 
 @compiled

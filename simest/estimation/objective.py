@@ -16,7 +16,7 @@ from simest.kernels.lanes import (
     splat,
     where,
 )
-from simest.kernels.machine import OFV, PROBABILITY, SCORES, WEIGHT
+from simest.kernels.machine import FINEST_TOLERANCE, OFV, PROBABILITY, SCORES, WEIGHT
 from simest.kernels.memory import Lanes, Numbers, Run
 
 
@@ -31,6 +31,14 @@ def stretch_at(s: Search, k: int, x: float) -> float:
     return parameter_at(s, k, x) if s.kinds[k] == LOGARITHM else 1.0
 
 
+@inlined
+def integration_tolerance(s: Search, tolerance: float) -> float:
+    """Return what the integrator must keep to, where the modes are found to `tolerance`."""
+    return (
+        min(max(0.01 * tolerance * s.subject_count, FINEST_TOLERANCE), 1e-4) if tolerance > 1e-8 else FINEST_TOLERANCE
+    )
+
+
 @compiled
 def move_machine(s: Search, x: Numbers) -> None:
     for k in range(s.count):
@@ -42,6 +50,7 @@ def objective(s: Search, is_warm: bool) -> float:
     """Return the OFV at `trial_x`, or infinity, and set the trial gradient and records."""
     m, total = s.machine, splat(0.0)
     s.evaluations += 1
+    m.tolerance = integration_tolerance(s, s.tolerance)
     move_machine(s, s.trial_x)
     clear(s.sums, s.count)
     for block in range(m.block_count):
@@ -65,6 +74,7 @@ def objective(s: Search, is_warm: bool) -> float:
 @compiled
 def accept(s: Search, ofv: float) -> None:
     s.accepted, s.trial, s.ofv, s.has_modes = s.trial, s.accepted, ofv, 1
+    s.accuracy = s.tolerance
     copy_numbers(s.trial_x, s.x, s.count)
     copy_numbers(s.trial_gradient, s.gradient, s.count)
 

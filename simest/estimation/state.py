@@ -54,7 +54,7 @@ class Search(Struct):
 
     ofv: float
     tolerance: float  # on each subject's Newton decrement
-    gain: float  # twice what the last step was expected to take off the OFV
+    accuracy: float  # the tolerance that the accepted point had
     outcome: int
     is_suspect: int  # the scores are collinear
     is_on_boundary: int

@@ -5,6 +5,7 @@ from simest.kernels.machine import (
     ADDL,
     DUE,
     EVID,
+    FINEST_TOLERANCE,
     GIVEN,
     II,
     INFUSED,
@@ -67,7 +68,7 @@ def set_values(m: Machine) -> None:
     for k in range(m.parameter_count):
         m.published[k] = m.values[k]
     call(m.factorise, m.frame, m.published)
-    m.slowest[0] = 1e-3 / m.horizon
+    m.slowest[0], m.tolerance = 1e-3 / m.horizon, FINEST_TOLERANCE
 
 
 @compiled

@@ -7,29 +7,15 @@ Wanner's L-stable SDIRK method of order 4. A lane that cannot be integrated beco
 
 import numpy as np
 
-from simest.kernels.lanes import any_of, call, compiled, copy, inlined, larger, smaller, splat, sqrt, where
+from simest.kernels.lanes import any_of, call, compiled, copy, inlined, larger, rough_power, smaller, splat, where
 from simest.kernels.machine import DUE, GIVEN, INTERVAL, SPREAD, TAIL, Machine, Solver
 from simest.kernels.memory import Lanes, Mask, Run
 from simest.kernels.propagation import NAN, exponentiate
 
-TOLERANCE = 1e-6  # per step, relative; the result is taken from the formula of higher order, and is more accurate
-SLOPE_TOLERANCE = 1e-4  # for the first derivatives, which can change where the state itself is at rest
+SLOPE_ALLOWANCE = 100.0  # first derivatives can change where the state is at rest, so they too are controlled, loosely
 MOST_STEPS = 5000  # per span
 STABLE = 3.0  # the longest explicit step, times the largest eigenvalue
 
-EXPLICIT_TIMES = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
-EXPLICIT = np.array(
-    [
-        [0, 0, 0, 0, 0, 0, 0],
-        [1 / 5, 0, 0, 0, 0, 0, 0],
-        [3 / 40, 9 / 40, 0, 0, 0, 0, 0],
-        [44 / 45, -56 / 15, 32 / 9, 0, 0, 0, 0],
-        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729, 0, 0, 0],
-        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656, 0, 0],
-        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84, 0],
-        [71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40],  # the error
-    ]
-)
 DIAGONAL = 1 / 4
 IMPLICIT_TIMES = np.array([1 / 4, 3 / 4, 11 / 20, 1 / 2, 1])
 IMPLICIT = np.array(
@@ -59,7 +45,8 @@ def integrate(m: Machine, s: Solver) -> None:
         m.is_stiff = 0
     active = done < 1.0
     while any_of(active):
-        wish = where(wish * stiffness > STABLE, STABLE / stiffness, wish) if not m.is_stiff else wish
+        if not m.is_stiff and any_of(wish * stiffness > STABLE):
+            wish = where(wish * stiffness > STABLE, STABLE / stiffness, wish)
         if s.has_transit:
             wish = smaller(wish, _transit_step(m, s, m.clock[0] + done * span) / abs(span))
         left = 1.0 - done
@@ -76,9 +63,7 @@ def integrate(m: Machine, s: Solver) -> None:
             m.largest[0] = larger(m.largest[0], abs(state[i * s.jet_size]))
         stiffness = where(accepted, m.stiffness[0], stiffness)
         done = where(accepted, where(is_last, 1.0, done + h), done)
-        root = sqrt(sqrt(error))
-        root = root if m.is_stiff else root / sqrt(sqrt(sqrt(root)))  # near the fifth root
-        grown = h * where(error < 1e4, smaller(0.85 / root, 8.0), 0.1)
+        grown = h * where(error < 1e4, smaller(0.85 * rough_power(error, -0.25 if m.is_stiff else -0.2), 8.0), 0.1)
         wish = where(active, where(accepted & (grown > h), larger(grown, wish), grown), wish)
         steps += 1
         failed = active & (done < 1.0) & ~((wish > 1e-15) & (splat(steps) < MOST_STEPS) & (state[0] == state[0]))
@@ -135,30 +120,44 @@ def _transit_step(m: Machine, s: Solver, now: Lanes) -> Lanes:
     return longest
 
 
-@compiled
+@inlined
 def _explicit_step(m: Machine, s: Solver, done: Lanes, h: Lanes) -> Lanes:
-    size = s.integrated_count * s.jet_size
-    state, slopes, trial, errors = m.state + s.linear_size, m.stages, m.stages + TRIAL * size, m.stages + ERROR * size
-    for stage in range(1, 7):
-        a = EXPLICIT[stage]
-        for k in range(size):
-            total = a[0] * slopes[k]
-            for j in range(1, stage):
-                total += a[j] * slopes[j * size + k]
-            trial[k] = state[k] + h * total
-        if stage < 6:
-            _look(m, s, done + EXPLICIT_TIMES[stage] * h)
-        _slope(m, s, trial, slopes + stage * size)
+    n, y = s.integrated_count * s.jet_size, m.state + s.linear_size
+    a, trial, errors = m.stages, m.stages + TRIAL * n, m.stages + ERROR * n
+    b, c, d, e, f, g = a + n, a + 2 * n, a + 3 * n, a + 4 * n, a + 5 * n, a + 6 * n
+    for k in range(n):
+        trial[k] = y[k] + (h * 0.2) * a[k]
+    _look(m, s, done + 0.2 * h)
+    _slope(m, s, trial, b)
+    for k in range(n):
+        trial[k] = y[k] + h * (3 / 40 * a[k] + 9 / 40 * b[k])
+    _look(m, s, done + 0.3 * h)
+    _slope(m, s, trial, c)
+    for k in range(n):
+        trial[k] = y[k] + h * (44 / 45 * a[k] - 56 / 15 * b[k] + 32 / 9 * c[k])
+    _look(m, s, done + 0.8 * h)
+    _slope(m, s, trial, d)
+    for k in range(n):
+        trial[k] = y[k] + h * (19372 / 6561 * a[k] - 25360 / 2187 * b[k] + 64448 / 6561 * c[k] - 212 / 729 * d[k])
+    _look(m, s, done + 8 / 9 * h)
+    _slope(m, s, trial, e)
+    for k in range(n):
+        early = 9017 / 3168 * a[k] - 355 / 33 * b[k] + 46732 / 5247 * c[k]
+        trial[k] = y[k] + h * (early + 49 / 176 * d[k] - 5103 / 18656 * e[k])
+    _look(m, s, done + h)
+    _slope(m, s, trial, f)
+    for k in range(n):
+        early = 35 / 384 * a[k] + 500 / 1113 * c[k] + 125 / 192 * d[k]
+        trial[k] = y[k] + h * (early - 2187 / 6784 * e[k] + 11 / 84 * f[k])
+    _slope(m, s, trial, g)
     for i in range(s.integrated_count):
         for k in range(i * s.jet_size, i * s.jet_size + s.controlled):
-            total = splat(0.0)
-            for j in range(7):
-                total += EXPLICIT[7, j] * slopes[j * size + k]
-            errors[k] = h * total
+            early = 71 / 57600 * a[k] - 71 / 16695 * c[k] + 71 / 1920 * d[k]
+            errors[k] = h * (early - 17253 / 339200 * e[k] + 22 / 525 * f[k] - 1 / 40 * g[k])
     return _error_ratio(m, s, errors)
 
 
-@compiled
+@inlined
 def _error_ratio(m: Machine, s: Solver, errors: Run) -> Lanes:
     """Return the largest error over what is allowed. A state that has all but vanished needs no relative accuracy."""
     state, trial = m.state + s.linear_size, m.stages + TRIAL * s.integrated_count * s.jet_size
@@ -166,11 +165,11 @@ def _error_ratio(m: Machine, s: Solver, errors: Run) -> Lanes:
     for i in range(s.integrated_count):
         at, peaks = i * s.jet_size, m.peaks + i * s.controlled
         scale = larger(abs(state[at]), abs(trial[at])) + 1e-6 * larger(peaks[0], 1e-3 * m.largest[0]) + 1e-300
-        worst, spoilt = larger(worst, abs(errors[at]) / (TOLERANCE * scale)), spoilt + 0.0 * (errors[at] + trial[at])
+        worst, spoilt = larger(worst, abs(errors[at]) / scale), spoilt + 0.0 * (errors[at] + trial[at])
         for c in range(1, s.controlled):
             own = larger(peaks[c], abs(trial[at + c])) + 1e-3 * scale
-            worst = larger(worst, abs(errors[at + c]) / (SLOPE_TOLERANCE * own))
-    return worst + spoilt
+            worst = larger(worst, abs(errors[at + c]) / (SLOPE_ALLOWANCE * own))
+    return worst * (1.0 / m.tolerance) + spoilt
 
 
 @compiled

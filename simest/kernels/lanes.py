@@ -23,6 +23,7 @@ from numba.extending import (
     register_model,
 )
 
+from simest.kernels import vectors
 from simest.kernels.lowering import Unit
 from simest.kernels.memory import WIDTH, Indices, Lanes, Mask, Numbers, Routine, Run
 from simest.kernels.vectors import ARITHMETIC, FLOATS, TRUTHS, floats
@@ -153,6 +154,7 @@ def _lane_sum(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
 
 _BITS = ir.IntType(WIDTH)
 exp, log, sqrt, floor = (_function(lanes(lanes), ARITHMETIC[name]) for name in ("exp", "log", "sqrt", "floor"))
+rough_power = _function(lanes(lanes, lanes), vectors.rough_power)
 splat = _function(lanes(lanes), lambda builder, x: x)
 where = _function(lanes(mask, lanes, lanes), ir.IRBuilder.select)
 larger = _function(lanes(lanes, lanes), lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a))

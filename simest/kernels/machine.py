@@ -22,6 +22,7 @@ DUE = 10
 # A block's record, one per class, starts with these entries. See `subjects.Subjects`.
 OFV, INNER, WEIGHT, PROBABILITY, SCORES = range(5)
 
+FINEST_TOLERANCE = 1e-6  # per step, relative; the result comes from the formula of higher order, and is more accurate
 RUNGS = 64  # of the ladder of matrix exponentials
 CONSTANT_INFUSION_PERIOD = 24.0  # a constant infusion is a train of touching ones, and any length gives the same
 
@@ -112,6 +113,8 @@ class Machine(Struct):
     inner: Run
     step: Run
     decrement: Run
+    blend: Run
+    is_exact: Run
     signal: Run
     span: Run
     offset: Run
@@ -135,6 +138,7 @@ class Machine(Struct):
     basis: Basis
     is_modal: int
     is_stiff: int
+    tolerance: float  # of the integrator
     rung_count: int
     pending: int
     state: Run

@@ -37,11 +37,12 @@ class Subjects:
         """Define the functions, and return the layout of a record."""
         likelihood, program, size = self.likelihood, self.problem.program, range(len(self.modes))
         gradient = self._gradient([likelihood.sums[(a,)] for a in self.inner])
-        factors = self._newton_factors(gradient, likelihood.sums, likelihood.information)
+        (blend,), (is_exact,) = program.section("blend"), program.section("is_exact")
+        factors, usable = self._newton_factors(gradient, likelihood.sums, likelihood.information, blend)
         step = [-entry for entry in factors.solve(gradient)]
         stored = factors.with_entries([program.slot() for _ in factors.entries])
         outputs = dict(zip([*self.step, *stored.entries], [*step, *factors.entries], strict=True))
-        value = likelihood.value + dot(self.modes, self.modes)
+        value, outputs[is_exact] = likelihood.value + dot(self.modes, self.modes), usable
         program.define("newton", "", {**outputs, self.value: value, self.decrement: -dot(gradient, step)})
 
         exact = [[0.5 * entry for entry in row] for row in self._hessian(likelihood.sums)]
@@ -87,13 +88,20 @@ class Subjects:
         ]
 
     def _newton_factors(
-        self, gradient: Vector, sums: Mapping[Index, Expr], information: Mapping[Index, Expr]
-    ) -> Factors:
-        """Return the exact Hessian where it is positive definite and the mode is near, and otherwise Fisher's."""
-        exact, fisher = Factors.of(self._hessian(sums)), Factors.of(self._information(information))
+        self, gradient: Vector, sums: Mapping[Index, Expr], information: Mapping[Index, Expr], blend: Expr = ZERO
+    ) -> tuple[Factors, Expr]:
+        """Return the exact Hessian plus `blend` times Fisher's, or Fisher's alone, and whether it is the former.
+
+        Fisher's stands in where the other is not positive definite or the mode is far.
+        """
+        expected = self._information(information)
+        rows = zip(self._hessian(sums), expected, strict=True)
+        exact = Factors.of([[a + 2 * blend * b for a, b in zip(*pair, strict=True)] for pair in rows])
+        fisher = Factors.of(expected)
         fisher = Factors(fisher.lower, [0.5 * scale for scale in fisher.scales])
         usable = exact.definite * less(dot(gradient, fisher.solve(gradient)), FAR)
-        return exact.with_entries([select(usable, a, b) for a, b in zip(exact.entries, fisher.entries, strict=True)])
+        chosen = [select(usable, a, b) for a, b in zip(exact.entries, fisher.entries, strict=True)]
+        return exact.with_entries(chosen), usable
 
     def _define_conclusion(
         self, gradient: Vector, newton: Factors, weights: Matrix, inverse: Matrix, log_determinant: Expr
@@ -165,7 +173,7 @@ class Subjects:
         shifts = [direction - remember(direction) for direction in directions]
         slopes = [old[(a,)] + total(old[min(a, m), max(a, m)] * x for m, x in enumerate(shifts)) for a in self.inner]
         gradient = self._gradient(slopes)
-        step = [-entry for entry in self._newton_factors([ZERO] * len(size), old, information).solve(gradient)]
+        step = [-entry for entry in self._newton_factors([ZERO] * len(size), old, information)[0].solve(gradient)]
         outputs = {**dict(zip(self.step, step, strict=True)), self.decrement: -dot(gradient, step)}
         problem.program.define("anticipate", "record", outputs, Pace.SUBJECT)
         problem.program.define("conclude", "record", {variable("record", k): entry for k, entry in enumerate(record)})

@@ -78,6 +78,14 @@ def _log(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered("<", x, floats(math.inf)), result, x)
 
 
+def rough_power(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
+    """Return x^y within a tenth, for |y| < 1. A positive float's bits, read as an integer, are nearly its log."""
+    halves, one = ir.VectorType(ir.IntType(32), WIDTH), floats(0x3FF00000)
+    high = builder.trunc(builder.lshr(builder.bitcast(x, INTEGERS), _integers(32)), halves)
+    scaled = _add_product(builder, builder.fsub(builder.sitofp(high, FLOATS), one), y, one)
+    return builder.bitcast(builder.shl(builder.zext(builder.fptosi(scaled, halves), INTEGERS), _integers(32)), FLOATS)
+
+
 ARITHMETIC: dict[str, Callable[..., ir.Value]] = {
     "add": lambda builder, a, b: builder.fadd(a, b, flags=FUSE),
     "sub": lambda builder, a, b: builder.fsub(a, b, flags=FUSE),
