@@ -21,7 +21,7 @@ OUTCOME |= {"covariance_status": "string", "message": "string"}
 OUTCOME |= dict.fromkeys(("n_subjects", "n_observations", "n_parameters", "evaluations"), "int32")
 OUTCOME |= {"condition_number": "float64"}
 OBSERVATION_COLUMNS = ("TIME", "DVID", "DV", "PRED", "IPRED", "IWRES")
-_SWITCHES = ("epsilon_shrinkage", "ebv_shrinkage", "etabar", "draws")
+_SWITCHES = ("epsilon_shrinkage", "ebv_shrinkage", "etabar", "draws", "classification")
 
 
 class Layout:
@@ -41,7 +41,11 @@ class Layout:
         self.fits += [f"se_{name}" for name in estimands]
         self.fits += [f"{prefix}{name}" for prefix in self.by_effect for name in effects]
         self.fits += [f"shrinkage_{name}" for name in model.epsilons if self.epsilon_shrinkage]
-        self.fits += fit.statistics
+        self.classification = []
+        if on["classification"] and plan.simulates and len(model.classes) == len(truth.classes) > 1:
+            rates = (f"{rate}_{k}" for rate in ("ppv", "tpr") for k in range(len(model.classes)))
+            self.classification = ["correctly_classified", *rates]
+        self.fits += [*self.classification, *fit.statistics]
 
         own = ["ofv", *effects, *_individual(model), *(f"draw_{name}" for name in effects if on["draws"])]
         if len(model.classes) > 1:

@@ -22,6 +22,7 @@ from simest.study.rows import (
     MAX_MESSAGE,
     Row,
     Rows,
+    classification_rates,
     failure,
     fit_row,
     observation_columns,
@@ -220,6 +221,13 @@ class Replicator:
             return {}
         if layout.epsilon_shrinkage:
             row.update(zip((f"shrinkage_{name}" for name in fit.model.epsilons), result.epsilon_shrinkage, strict=True))
+        if layout.classification and replicate.draw is not None:
+            found, true = result.best_class, replicate.draw.classes
+            if origin is not None:
+                simulated = ~np.isnan(origin)
+                found, true = found[simulated], true[origin[simulated].astype(np.int64)]
+            rates = classification_rates(found, true, len(fit.model.classes))
+            row.update(zip(layout.classification, rates, strict=True))
         if fit.derived.names:
             row |= fit.derived.estimates(result.values, result.covariance_matrix, setting.scope)
         for name, statistic in fit.statistics.items():

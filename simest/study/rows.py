@@ -48,6 +48,14 @@ def fit_row(fit: "Fit", layout: Layout) -> Row:
     return row
 
 
+def classification_rates(found: Ints, true: Ints, count: int) -> list[float]:
+    """Return in % the share of subjects in their true class, then each class's PPV, then each one's TPR."""
+    table = np.bincount(true * count + found, minlength=count * count).reshape(count, count)
+    hits = [int(table.trace()), *table.diagonal().tolist() * 2]
+    totals = [len(true), *table.sum(axis=0).tolist(), *table.sum(axis=1).tolist()]
+    return [100 * hit / total if total else np.nan for hit, total in zip(hits, totals, strict=True)]
+
+
 def subject_columns(fit: "Fit", data: Dataset, layout: Layout) -> Row:
     columns = {name: _first(data, name) for name in layout.covariates if name in data.columns}
     columns["ofv"] = fit.subject_ofv

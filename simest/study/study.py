@@ -83,9 +83,7 @@ class Study:
         self.spec = spec = _DEFAULTS | document
         self.seed = spec["seed"] = _whole(spec["seed"], "seed", 0, 2**128)
         self.replicates = spec["replicates"] = _whole(spec["replicates"], "replicates", 1, MAX_REPLICATES)
-        spec["sample"] = number(spec["sample"], "sample", StudyError)
-        if not 0 < spec["sample"] <= 1:
-            raise StudyError(f"sample is {spec['sample']:g}. Give the share of scenarios to run, above 0 and up to 1.")
+        spec["sample"] = _share(spec["sample"])
         spec["fits"] = {name: section(entry, f"fits.{name}") for name, entry in spec["fits"].items()}
         if not 0 < len(spec["fits"]) <= MAX_FITS:
             raise StudyError(f"fits has {len(spec['fits'])} entries. Give from 1 to {MAX_FITS}, such as 'full: {{}}'.")
@@ -112,8 +110,12 @@ class Study:
             raise StudyError("parts and only leave nothing to run. Name a part.")
         self.spec = {key: document.pop(key) for key in ("title", "report") if key in document}
         shared = {key: document[key] for key in SHARED_KEYS if key in document}
+        if "sample" in shared:
+            self.spec["sample"] = _share(shared["sample"])
         for name in (name for name in parts if name in chosen):
             try:
+                if "sample" in self.spec:
+                    shared["sample"] = self.spec["sample"] * _share(parts[name].get("sample", 1))
                 self.parts[name] = self._of(patched(document, parts[name]) | shared, Path(), self._functions)
             except SimestError as error:
                 raise type(error)(f"parts.{name}: {error}") from None
@@ -248,7 +250,15 @@ class Study:
 def _written(spec: Mapping[str, Any]) -> Document:
     """Return a spec without what validation added to it."""
     parts = {"parts": {name: _written(part) for name, part in spec["parts"].items()}} if "parts" in spec else {}
+    for part in parts.get("parts", {}).values():
+        part["sample"] /= spec.get("sample", 1)
     return {key: value for key, value in spec.items() if key != "columns"} | parts
+
+
+def _share(value: Any) -> float:
+    if not 0 < (share := number(value, "sample", StudyError)) <= 1:
+        raise StudyError(f"sample is {share:g}. Give the share of scenarios to run, above 0 and up to 1.")
+    return share
 
 
 def _whole(value: Any, place: str, low: int, high: int) -> int:
