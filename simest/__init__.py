@@ -16,6 +16,7 @@ _HOMES = {
     "StoreError": "errors",
     "Study": "study",
     "StudyError": "errors",
+    "compare_missing": "estimation",
     "evaluate": "estimation",
     "fit": "estimation",
     "load_model": "model",

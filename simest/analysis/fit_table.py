@@ -1,7 +1,7 @@
 """One fit as text, laid out as NONMEM users know it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 HIGH_SHRINKAGE = 20  # percent; past it, plots of individual estimates mislead (Savic and Karlsson 2009)
@@ -27,6 +27,26 @@ def fit_table(fit: Any) -> str:
         for block in (_thetas(fit), _etas(fit), _epsilons(fit), _covariances(fit), _classes(fit), _remarks(fit)):
             lines += ["", *block] if block else []
     return "\n".join([*lines, *(["", *(f"Note: {note}" for note in fit.data.notes)] if fit.data.notes else [])])
+
+
+def comparison_table(fits: Mapping[str, Any]) -> str:
+    """Return Fits of one dataset side by side, under their labels."""
+
+    def cell(fit: Any, name: str) -> str:
+        _, value, error, relative = _estimate(fit, name) if name in fit.names else [""] * 4
+        return f"{value} ({remark})" if (remark := relative or error) else value
+
+    rows = [
+        ["Status", *(fit.status for fit in fits.values())],
+        ["Subjects", *(f"{fit.n_subjects:,}" for fit in fits.values())],
+        ["Observations", *(f"{fit.n_observations:,}" for fit in fits.values())],
+        ["OFV", *(f"{fit.ofv:.3f}" for fit in fits.values())],
+    ]
+    names = dict.fromkeys([name for fit in fits.values() for name in fit.start_model.thetas])
+    names |= dict.fromkeys(name for fit in fits.values() for name in fit.names)
+    rows += [[name, *(cell(fit, name) for fit in fits.values())] for name in names]
+    messages = [f"{label}: {fit.message}" for label, fit in fits.items() if fit.message]
+    return "\n".join([*_aligned(("", *fits), rows), *messages])
 
 
 def _known(value: float | None) -> bool:

@@ -17,6 +17,8 @@ def main(arguments: list[str]) -> int:
         parser.error("--draws changes the plots. Add --plots PAGE.html.")
     if options.plots and (options.plots.suffix.lower() not in (".html", ".htm") or not options.plots.parent.is_dir()):
         raise SimestError(f"--plots is {options.plots}. Name an .html file in a folder that exists.")
+    if options.missing == "all" and (options.plots or options.evaluate):
+        parser.error("--plots and --evaluate take one method. Name it in place of --missing all.")
 
     from simest.nonmem import load_any
 
@@ -24,12 +26,18 @@ def main(arguments: list[str]) -> int:
     if data is None:
         raise DataError(f"{options.model} names no data. Give the data file after the model.")
 
-    from simest.estimation import evaluate, fit
+    from simest.estimation import compare_missing, evaluate, fit
 
     chosen = {"method": options.method, "starts": options.starts}
     if options.covariance is not None:
         chosen["covariance"] = False if options.covariance == "none" else options.covariance
-    result = (evaluate if options.evaluate else fit)(model, data, **chosen)
+    if options.missing == "all":
+        comparison = compare_missing(model, data, **chosen)
+        fits = {method: own.to_dict() for method, own in comparison.fits.items()}
+        fits |= {method: {"status": "failed", "message": why} for method, why in comparison.refused.items()}
+        print(json.dumps(fits, indent=1) if options.json else comparison)
+        return FAILED if all(own["status"] == "failed" for own in fits.values()) else 0
+    result = (evaluate if options.evaluate else fit)(model, data, missing=options.missing, **chosen)
     if options.json:
         print(json.dumps(result.to_dict(), indent=1))
     else:
@@ -55,6 +63,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--method", type=str.lower, choices=("fo", "foce", "focei", "laplace"), help="the model's own if left out")
     add("--starts", type=int, metavar="N", help="how many searches to make; 1 is a single local search")
     add("--covariance", type=str.lower, choices=("sandwich", "r", "s", "none"), help="how standard errors are made")
+    methods = ("drop", "extra", "mixobs", "mixconc", "mixjoint", "all")
+    add("--missing", type=str.lower, choices=methods, help="how to handle gaps in covariates; all compares the five")
     add("--evaluate", action="store_true", help="keep the model's values and estimate only the etas (MAXEVAL=0)")
     add("--estimates", metavar="FILE.ext", help="start a control stream from the final estimates of a NONMEM run")
     add("--json", action="store_true", help="print JSON, under the attribute names of simest.Fit")

@@ -2,6 +2,7 @@
 
 from simest.estimation.checks import check
 from simest.estimation.fitting import evaluate, fit
+from simest.estimation.missing.comparing import compare_missing
 from simest.estimation.result import Fit
 
-__all__ = ["Fit", "check", "evaluate", "fit"]
+__all__ = ["Fit", "check", "compare_missing", "evaluate", "fit"]

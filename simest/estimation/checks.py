@@ -7,6 +7,7 @@ import numpy as np
 from simest.arrays import Bools, Floats
 from simest.data import Dataset
 from simest.errors import DataError, ModelError
+from simest.estimation.missing import Missing, handled
 from simest.kernels.binding import Binding, bind, refuse_rows
 from simest.kernels.individual import class_weights
 from simest.model import Model, clean_options
@@ -18,8 +19,10 @@ NO_VARIANCE = (
 )
 
 
-def check(model: Model, data: Dataset, method: str | None = None) -> None:
+def check(model: Model, data: Dataset, method: str | None = None, missing: Missing | None = None) -> None:
     """Raise if the model cannot be fitted to the data. Nothing is compiled."""
+    if missing is not None:
+        model, data, _ = handled(model, data, missing, None)
     binding = checked_binding(model, data, clean_options({"method": method}, "fit").get("method", model.method))
     _check_variances(model, binding)
 

@@ -13,7 +13,8 @@ from simest.errors import DataError
 from simest.estimation import state
 from simest.estimation.checks import NO_VARIANCE, checked_binding
 from simest.estimation.covariance import SKIPPED, Curvature, Uncertainty, uncertainty
-from simest.estimation.labels import in_order
+from simest.estimation.labels import class_thetas, in_order
+from simest.estimation.missing import Missing, handled
 from simest.estimation.restarts import BETTER, confirm_modes, search
 from simest.estimation.result import Fit
 from simest.estimation.searcher import Point, Searcher
@@ -32,13 +33,17 @@ def fit(
     covariance: bool | str | None = None,
     values: Floats | None = None,
     order_like: Floats | None = None,
+    missing: Missing | None = None,
 ) -> Fit:
     """Estimate a model's parameters. Options that are left out come from its `estimation` section.
 
     `starts=1` is one local search. By default other modes are hunted for, and further starts are made where the fit
     looks doubtful. `covariance` is True (the default, a sandwich), False, "r" or "s". `values` replaces the starting
     values, in the order of `model.names`. A mixture's classes are ranked as they are at the start, or at `order_like`.
+    `missing` handles covariates' gaps: drop, extra, mixobs, mixconc or mixjoint, or a mapping from columns to these.
     """
+    if missing is not None:
+        model, data, (values, order_like) = handled(load_model(model), read_data(data), missing, values, order_like)
     searcher, model, values, method, options = _begin(model, data, values, method, starts, covariance)
     starts, covariance = options.get("starts"), options.get("covariance", True)
     point = search(searcher, model, values, starts)
@@ -61,12 +66,15 @@ def evaluate(
     starts: int | None = None,
     covariance: bool | str | None = False,
     values: Floats | None = None,
+    missing: Missing | None = None,
 ) -> Fit:
     """Return the result at the model's own values, as NONMEM's MAXEVAL=0 does.
 
     Each subject's mode is the lowest one found. With `etas` (a row per subject, or a table with a column per eta) the
     search begins there alone, and with `starts=1` at 0 alone.
     """
+    if missing is not None:
+        model, data, (values,) = handled(load_model(model), read_data(data), missing, values)
     searcher, model, values, method, options = _begin(model, data, values, method, starts, covariance or False)
     searcher.start(state.EVALUATE, values)
     if etas is not None:
@@ -150,13 +158,19 @@ def _leave_saddle(searcher: Searcher, point: Point, descent: Floats) -> Point | 
     return None
 
 
+def _are_shares_known(model: Model) -> bool:
+    """Whether each mixture variable is an observed covariate whose probabilities are fixed or told by its values."""
+    fixed = not any(model.free[model.index[name]] for name in class_thetas(model.structure)[1])
+    return all(own.get("observed") and (fixed or own.get("joint")) for own in model.spec["mixture"].values())
+
+
 def _status(model: Model, point: Point, check: Uncertainty) -> tuple[str, str]:
     if point.outcome != state.SETTLED:
         cause = (
             "reached its limit of work" if point.outcome == state.EXHAUSTED else "stalled where the OFV is not smooth"
         )
         return "failed", f"The search {cause}. Try other starting values, or a simpler model."
-    if point.are_classes_alike:
+    if point.are_classes_alike and not _are_shares_known(model):
         return "singular", "The mixture's classes are alike, so their probabilities are not determined."
     if not (point.is_suspect or point.is_on_boundary):
         return "converged", ""

@@ -28,7 +28,7 @@ class Layout:
     """What one fit stores, under one choice of variants."""
 
     def __init__(self, plan: Plan, fit: FitPlan, occasions: Mapping[str, int]) -> None:
-        model, truth = fit.model, plan.model
+        model, truth = fit.widest, plan.model
         section(fit.own_store, f"{fit.place}.store", (*_SWITCHES, "subjects", "observations"))
         store = section(fit.store, "store", (*_SWITCHES, "subjects", "observations", "precision"))
         on = {key: flag(store.get(key, False), f"store.{key}", StudyError) for key in _SWITCHES}
@@ -42,7 +42,12 @@ class Layout:
         self.fits += [f"{prefix}{name}" for prefix in self.by_effect for name in effects]
         self.fits += [f"shrinkage_{name}" for name in model.epsilons if self.epsilon_shrinkage]
         self.classification = []
-        if on["classification"] and plan.simulates and len(model.classes) == len(truth.classes) > 1:
+        if (
+            on["classification"]
+            and plan.simulates
+            and model is fit.model
+            and len(model.classes) == len(truth.classes) > 1
+        ):
             rates = (f"{rate}_{k}" for rate in ("ppv", "tpr") for k in range(len(model.classes)))
             self.classification = ["correctly_classified", *rates]
         self.fits += [*self.classification, *fit.statistics]
@@ -140,7 +145,7 @@ def _refuse_twins(names: Iterable[str], table: str) -> None:
 
 
 def parameter_kinds(fit: FitPlan) -> dict[str, str]:
-    model = fit.model
+    model = fit.widest
     kinds = {"theta": model.thetas, "eta": model.etas, "epsilon": model.epsilons, "covariance": tuple(pairs(model))}
     of = {name: kind for kind, names in kinds.items() for name in names}
     return {name: of[name] for name in model.names} | dict.fromkeys(fit.derived.names, "derived")

@@ -181,6 +181,10 @@ class Template:
         self.covariates = [name for name in self.columns if name not in (*EVENT_COLUMNS, "DVID", *self._data.unusable)]
         self.text_ids = self._data.ids.dtype.kind == "U" and self._total is None
 
+    @property
+    def table(self) -> Dataset:
+        return self._data
+
     def sizes(self, scope: Scope) -> tuple[int, ...]:
         return (self._total.rounded(scope) if self._total else len(self._data.ids),)
 

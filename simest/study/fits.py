@@ -12,7 +12,9 @@ from simest.documents import flag, mapping
 from simest.errors import ModelError, StudyError
 from simest.model import Model, clean_options
 from simest.study.derived import Derived
+from simest.study.design import Template
 from simest.study.functions import Functions, UserFunction
+from simest.study.gaps import GapPlan
 from simest.study.identity import digest
 from simest.study.quantities import Scope, Vocabulary, check_name, choice, listed, section
 from simest.study.streams import Streams
@@ -24,8 +26,8 @@ if TYPE_CHECKING:
 
 # The keys of a fit that go to `fit` and `evaluate` as they are, and those of them that `check` takes too.
 _ESTIMATION = ("method", "starts", "covariance")
-OPTIONS = (*_ESTIMATION,)
-CHECKED_OPTIONS = ("method",)
+OPTIONS = (*_ESTIMATION, "missing")
+CHECKED_OPTIONS = ("method", "missing")
 _STARTS = ("start", "start_from", "perturb")
 _EXTRAS = ("store", "derived", "statistics")  # the study's entries, which a fit adds to
 FIT_KEYS = (*OPTIONS, *_STARTS, *_EXTRAS, "model", "override", "estimate", "truth", "transforms")
@@ -51,9 +53,8 @@ def overridden(model: Model, overrides: Any, place: str) -> Model:
 
 class FitPlan:
     def __init__(
-        self, name: str, study: Mapping[str, Any], truth: Model, states: Any, words: Vocabulary, functions: Functions
+        self, name: str, study: Mapping[str, Any], truth: Model, design: Any, words: Vocabulary, functions: Functions
     ) -> None:
-        """`states` are the names that the design's doses enter."""
         self.name, self.place, self._true_model = name, f"fits.{name}", truth
         place, given = self.place, section(study["fits"][name], self.place, FIT_KEYS)
         self.estimation = clean_options({key: given.get(key) for key in _ESTIMATION}, place)
@@ -67,9 +68,14 @@ class FitPlan:
             Model(given["model"]) if "model" in given else truth, given.get("override"), f"{place}.override"
         )
         self.model = model = self._with_limits(model)
-        self._follow_states(states)
+        self._follow_states(design.states)
         self._follow_rates()
-        self.parameter_count = int(model.free.sum())
+        self.widest = model  # with every parameter that a method for missing covariates can add
+        if (missing := self.options.pop("missing", None)) is not None:
+            table, written = design.table if isinstance(design, Template) else None, [study["design"], steps]
+            gaps = GapPlan(missing, f"{place}.missing", model, written, table, self.transforms)
+            self.widest, self.transforms, self.options["missing"] = gaps.model, gaps.transforms, gaps.gaps
+        self.parameter_count = int(self.widest.free.sum())
 
         extra = {k: section(study.get(k), k) | section(given.get(k), f"{place}.{k}") for k in _EXTRAS}
         self.store, self.own_store = extra["store"], section(given.get("store"), f"{place}.store")
@@ -82,7 +88,7 @@ class FitPlan:
         self._true_derived = Derived(extra["derived"], words, truth)
 
         self._words = words.plus({*truth.names, *(f"true_{name}" for name in truth.names)} - words.known)
-        self._own_truth = Assignments(given.get("truth"), f"{place}.truth", self._words, model)
+        self._own_truth = Assignments(given.get("truth"), f"{place}.truth", self._words, self.widest)
         self._matches = self._match()
         self._read_starts(given, words)
 
@@ -183,8 +189,23 @@ class FitPlan:
             true |= zip(self._true_derived.names, self._true_derived.at(values, scope), strict=True)
         return Aim(start, order_like, {f"true_{name}": value for name, value in true.items()})
 
+    def derived_estimates(self, result: "Fit", scope: Scope) -> dict[str, float]:
+        values, covariance = result.values, result.covariance_matrix
+        if self.widest is not self.model:
+            own = [result.names.index(name) for name in self.model.names]
+            values, covariance = values[own], covariance[np.ix_(own, own)]
+        return self.derived.estimates(values, covariance, scope)
+
+    def starting_model(self, data: Dataset, aim: Aim) -> Model:
+        """Return the model that is fitted to these data, at its starting values."""
+        from simest.estimation.missing import handled
+
+        model, _, (start,) = handled(self.model, data, self.options.get("missing", ()), aim.start)
+        assert start is not None
+        return model.with_values(dict(zip(model.names, start.tolist(), strict=True)))
+
     def true_names(self) -> list[str]:
-        return [*self.model.names, *self._true_model.names, *self.derived.names, *self._true_derived.names]
+        return [*self.widest.names, *self._true_model.names, *self.derived.names, *self._true_derived.names]
 
     def check(self, data: Dataset) -> None:
         from simest import estimation

@@ -58,7 +58,7 @@ class Plan:
         self.stated = Assignments(study.get("truth"), "truth", words, model)
         source = study.get("truth_from")
         self.uncertainty = None if source is None else Uncertainty(source, "truth_from", model, self._held(source))
-        self.fits = {name: FitPlan(name, study, model, self.design.states, words, functions) for name in study["fits"]}
+        self.fits = {name: FitPlan(name, study, model, self.design, words, functions) for name in study["fits"]}
         self.shaping = design_words.used.union(*(fit.transform_words.used for fit in self.fits.values()))
 
     def _held(self, source: Any) -> set[str]:

@@ -170,7 +170,7 @@ class Replicator:
         state, _ = next(self._fits([(scenario, [replicate], [fit_name])]))
         fit = state.plan.fits[fit_name]
         aim, data = state.setting.aim(fit, replicate, self._streams), state.data_for(fit)[0]
-        model = fit.model.with_values(dict(zip(fit.model.names, aim.start.tolist(), strict=True)))
+        model = fit.starting_model(data, aim)
         factors = self.study.describe(scenario) | state.factors
         return Replay(
             data, model.replace(estimation=fit.estimation), state.setting.truth, factors, lambda: fit.run(data, aim)
@@ -217,6 +217,8 @@ class Replicator:
         data, origin = replicate.data_for(fit)
         result = fit.run(data, aim)
         row |= fit_row(result, layout)
+        if fit.widest is not fit.model:  # a covariate with no gap in this dataset adds nothing
+            row["n_parameters"] = int(result.start_model.free.sum())
         if not np.isfinite(result.ofv):
             return {}
         if layout.epsilon_shrinkage:
@@ -229,7 +231,7 @@ class Replicator:
             rates = classification_rates(found, true, len(fit.model.classes))
             row.update(zip(layout.classification, rates, strict=True))
         if fit.derived.names:
-            row |= fit.derived.estimates(result.values, result.covariance_matrix, setting.scope)
+            row |= fit.derived_estimates(result, setting.scope)
         for name, statistic in fit.statistics.items():
             try:
                 rng = self._streams.start(_STATISTICS)

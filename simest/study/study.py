@@ -149,7 +149,9 @@ class Study:
             fits = [plan.fits[name] for plan in plans.values()]
             for fit in fits:
                 kinds |= parameter_kinds(fit)
-            free = {own for fit in fits for own in itertools.compress(fit.model.names, fit.model.free & fit.estimates)}
+            free = {
+                own for fit in fits for own in itertools.compress(fit.widest.names, fit.widest.free & fit.estimates)
+            }
             self.fixed[name] = [own for own, kind in kinds.items() if own not in free and kind != "derived"]
         self.spec["columns"] = {"parameters": self.parameters, "fixed": self.fixed}
         self._absent = [
