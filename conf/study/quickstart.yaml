@@ -1,13 +1,13 @@
 title: Sample size and sampling times for an oral drug
 model: oral1
 factors:
-  N: [12, 24, 48, 96]
+  N: [8, 16, 24, 48, 96]
   schedule:
     variants:
       rich: {}
       spread: {design: {samples: [0.5, 3, 24]}}
       early: {design: {samples: [0.5, 1, 4]}}
-      late: {design: {samples: [4, 12, 24]}}
+      late: {design: {samples: [2, 8, 24]}}
 design: rich
 fits:
   full: {}
