@@ -10,6 +10,7 @@ from simest.analysis.database import Database
 from simest.analysis.groups import Groups, make_group, plain_group
 from simest.analysis.scoring import link_tables, score_fits
 from simest.analysis.settings import Settings, formula, names, parse_groups, parse_summary
+from simest.analysis.shrinkage import stored_shrinkage
 from simest.analysis.sql import among, quoted
 from simest.analysis.strata import distribution
 from simest.errors import StoreError, StudyError, suggest
@@ -119,6 +120,11 @@ class Results:
         """Return how the fits ended, with their mean OFV and shrinkage."""
         groups = self.groups(by)
         return groups.label(measures.convergence(self.database, groups, self.store.dataset("fits").schema.names))
+
+    @_over_parts
+    def shrinkage(self, by: By = None, clearance: str = "eta_CL") -> "DataFrame":
+        """Return the fits' mean size, and their least, greatest and clearance's eta shrinkage."""
+        return stored_shrinkage(self, self.groups(by), clearance)
 
     @_over_parts
     def power(self, by: By = None) -> "DataFrame":

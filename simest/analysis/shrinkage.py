@@ -1,0 +1,68 @@
+"""The size and eta shrinkage of a set of fits, in the columns of Savic and Karlsson's (2009) Table II."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simest.analysis.fit_table import HIGH_SHRINKAGE
+from simest.analysis.groups import Groups
+from simest.analysis.sql import literal, quoted
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from simest.analysis.results import Results
+
+COLUMNS = (
+    *("observations", "subjects", "observations_per_subject", "thetas", "etas"),
+    *("shrinkage_min", "shrinkage_max", "shrinkage_CL"),
+)
+
+
+def shrinkage_table(fits: Mapping[str, Any], clearance: str | Mapping[str, str] = "eta_CL") -> "DataFrame":
+    """Return a row for each named Fit. `clearance` is the eta on clearance, for all fits or for each by name.
+
+    An eta with no variance is not counted, and one per occasion counts once for each occasion.
+    """
+    import pandas as pd
+
+    rows = []
+    for name, fit in fits.items():
+        own = pd.Series(fit.eta_shrinkage, fit.effects, float).dropna()
+        eta = clearance if isinstance(clearance, str) else clearance.get(name, "")
+        sizes = fit.n_observations, fit.n_subjects, fit.n_observations / fit.n_subjects
+        rows.append((name, *sizes, len(fit.model.thetas), len(own), own.min(), own.max(), own.get(eta, np.nan)))
+    return _marked(pd.DataFrame(rows, columns=["model", *COLUMNS]))
+
+
+def stored_shrinkage(results: "Results", groups: Groups, clearance: str) -> "DataFrame":
+    """Return the same columns for a store, each as its mean over the kept fits of a group."""
+    kinds, stored = results.spec["columns"]["parameters"], results.store.dataset("fits").schema.names
+
+    def of_kind(name: str, kind: str, column: str) -> str:
+        """Return SQL for a column in the fits where `name` is of that kind, and null in the others."""
+        fits = ", ".join(literal(fit) for fit, own in kinds.items() if own.get(name) == kind)
+        return f"CASE WHEN list_contains([{fits}]::VARCHAR[], model) THEN {quoted(column)} END"
+
+    declared = {name: kind for own in kinds.values() for name, kind in own.items()}
+    thetas = [of_kind(name, "theta", name) for name in declared if name in stored]
+    effects = [name[10:] for name in stored if name.startswith("shrinkage_")]
+    etas = [
+        of_kind(eta, "eta", f"shrinkage_{effect}")
+        for effect in effects
+        if (eta := effect if effect in declared else effect.rpartition("_")[0]) in declared
+    ]
+    theta_list, eta_list = (f"[{', '.join(terms)}]::DOUBLE[]" for terms in (thetas, etas))
+    values = (
+        *("n_observations", "n_subjects", "n_observations / n_subjects"),
+        *(f"list_count({theta_list})", f"list_count({eta_list})", f"list_min({eta_list})", f"list_max({eta_list})"),
+        quoted(f"shrinkage_{clearance}") if clearance in effects else "NULL::DOUBLE",
+    )
+    means = ", ".join(f"avg({value}) AS {name}" for name, value in zip(COLUMNS, values, strict=True))
+    query = f"SELECT {groups.select}, count(*) AS used, {means} FROM fits WHERE kept GROUP BY ALL"
+    return _marked(groups.label(results.database.frame(query)))
+
+
+def _marked(table: "DataFrame") -> "DataFrame":
+    return table.assign(high=table["shrinkage_max"] > HIGH_SHRINKAGE)
