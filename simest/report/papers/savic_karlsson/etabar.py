@@ -1,0 +1,67 @@
+"""Experiment 2 and Figure 2: ETABAR moves away from zero under the right model."""
+
+import numpy as np
+import pandas as pd
+
+from simest.analysis import Results
+from simest.report import Page, mark_shrinkage, new_figure
+from simest.report.drawing import GREY
+from simest.report.papers.savic_karlsson import _series as series
+
+# The sample that moves, with the eta that it informs and the half-life in which its time is counted.
+MOVED = {"first": ("eta_KA", "absorption"), "last": ("eta_CL", "elimination")}
+ALPHA = 0.05
+
+
+def add(page: Page, results: Results) -> None:
+    rows = pd.concat(_datasets(results, sample, eta) for sample, (eta, _) in MOVED.items())
+    values = ["etabar", "significant", "shrinkage"]
+    table = series.averaged(rows, ["sample", "half_lives"], values)
+    page.section(
+        "ETABAR is not zero under the right model",
+        "The right model is fitted by FOCE. Subjects about whom the design says least are pulled hardest to zero, so "
+        "the mean of the EBEs leans toward the side that the design sees well.",
+    )
+    figure, axes = new_figure(2, 2, 2.1, legend=1)
+    for (top, bottom), (sample, (eta, process)) in zip(axes.T, MOVED.items(), strict=True):
+        own, label = table[table["sample"] == sample], f"Time of the {sample} sample ({process} half-lives)"
+        series.curve(top, own, "half_lives", "etabar")
+        series.curve(bottom, own, "half_lives", "significant")
+        mark_shrinkage(top, eta, *own["shrinkage"])
+        for panel, expected, name in ((top, 0, "ETABAR"), (bottom, 100 * ALPHA, f"Fits with p < {ALPHA} (%)")):
+            panel.axhline(expected, color=GREY, linewidth=1)
+            panel.set(xlabel=label, ylabel=name)
+    page.figure(figure, "Figure 2. Mean ETABAR, and how often its test rejects. Shrinkage is listed by design.")
+    page.table(table, "ETABAR by design; significant is in percent", "etabar", folded=True)
+
+    first, last = (rows[rows["sample"] == sample] for sample in MOVED)
+    series.claim(page, "2. ETABAR of eta_KA falls with a later first sample: slope", series.NEGATIVE, _slopes(first))
+    text = "2. ETABAR of eta_KA leans toward slow absorption: mean over the designs"
+    series.claim(page, text, series.NEGATIVE, series.by_replicate(first, "etabar"))
+    latest = first[first["half_lives"] == first["half_lives"].max()]
+    series.claim(page, "2. ETABAR of eta_KA at the latest first sample", series.NEGATIVE, latest["etabar"])
+    text = "2. ETABAR of eta_CL falls with a later last sample: slope (sign inferred from the paper's mechanism)"
+    series.claim(page, text, series.NEGATIVE, _slopes(last))
+    earliest = last[last["half_lives"] == last["half_lives"].min()]
+    for eta, own in (("eta_KA", latest), ("eta_CL", earliest)):
+        text = f"2. Fits (%) with a significant ETABAR of {eta}, in its poorest design"
+        series.claim(page, text, (100 * ALPHA, np.inf), own["significant"])
+    page.answer(
+        "False alarms",
+        f"Under the right model, ETABAR is significant in up to {table['significant'].max():.0f}% of a design's fits",
+        f"Its mean is never further from zero than {table['etabar'].abs().max():.3f}.",
+    )
+
+
+def _datasets(results: Results, sample: str, eta: str) -> pd.DataFrame:
+    return results.sql(
+        f"SELECT replicate, '{sample}' AS sample, split_part(factor_schedule, '_', 2)::DOUBLE AS half_lives, "
+        f"etabar_{eta} AS etabar, 100.0 * (etabar_p_{eta} < {ALPHA})::DOUBLE AS significant, "
+        f"shrinkage_{eta} AS shrinkage FROM fits WHERE kept AND starts_with(factor_schedule, '{sample}_')"
+    )
+
+
+def _slopes(rows: pd.DataFrame) -> pd.Series:
+    """Return each replicate's least-squares slope of ETABAR on the sample's time."""
+    groups = rows.groupby("replicate")
+    return pd.Series([own["etabar"].cov(own["half_lives"]) / own["half_lives"].var() for _, own in groups], dtype=float)
