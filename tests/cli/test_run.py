@@ -40,6 +40,21 @@ def composed(simest):
     return compose
 
 
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("design.arms={a:{subjects:2},b:{subjects:2}}", "add up to 4 subjects"),
+        ("design.doses.0.time=1", "before a dose has arrived"),
+        ("report.criteria.c={interval:AUC,within:[0.8,1.25]}", "criteria.c uses 'AUC'"),
+    ],
+)
+def test_an_impossible_trial_is_refused_before_anything_is_stored(simest, tmp_path, override, cause):
+    status, text = simest("run", "study.yaml", override)
+    assert status == 1
+    assert cause in text
+    assert not (tmp_path / "results").exists()
+
+
 def test_overrides_need_no_prefix_even_for_keys_that_the_file_lacks(composed):
     (job,) = composed(
         "study.yaml", "factors.N=[10,20]", "seed=4", "+fits.b.method=fo", "~fits.a", "design.doses.0.time=1"

@@ -80,6 +80,39 @@ def test_a_replicate_that_kills_or_hangs_its_worker_is_recorded_and_the_rest_go_
     )
 
 
+OWN_SCRIPT = """
+import os
+import simest
+from helpers import halved
+
+def drop_some(data, rng):
+    return data[data.ID <= rng.integers(4, 7)]
+
+study = simest.Study(
+    model="oral1",
+    factors={"N": [8]},
+    design="rich",
+    transforms=[drop_some],
+    statistics={"half": halved, "process": lambda fit: os.getpid()},
+    replicates=12,
+)
+for workers in (0, 2):
+    simest.run(study, f"workers{workers}", workers=workers, report=False)
+"""
+
+
+def test_a_user_s_transform_and_statistic_give_the_same_rows_on_ray(tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code" / "helpers.py").write_text("def halved(fit):\n    return fit.estimates['TVCL'] / 2\n")
+    (tmp_path / "code" / "own.py").write_text(OWN_SCRIPT)
+    subprocess.run([sys.executable, tmp_path / "code" / "own.py"], cwd=tmp_path, check=True)
+    here, there = (pd.read_parquet(tmp_path / f"workers{count}" / "fits") for count in (0, 2))
+    assert set(there.process).isdisjoint(here.process)
+    assert set(there.n_subjects) == {4, 5, 6}
+    assert there.half.tolist() == (there.TVCL / 2).tolist()
+    pd.testing.assert_frame_equal(here.drop(columns="process"), there.drop(columns="process"), check_exact=True)
+
+
 def test_a_small_study_does_not_start_ray(make_study, fill, tmp_path, monkeypatch):
     monkeypatch.setattr("simest.runner.session._Crew._start", None)
     assert len(pd.read_parquet(fill(make_study(), tmp_path, workers=None) / "fits")) == 18
