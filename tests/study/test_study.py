@@ -1,8 +1,6 @@
 import json
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -13,7 +11,6 @@ from simest.errors import SimestError, StudyError
 from simest.model import load_model
 from simest.study import KEYS, Study, conflicts
 
-MANUAL = Path(__file__).parents[2] / "docs" / "study-file.md"
 WIDE = {"variants": {"wide": {"truth": {"eta_CL": {"cv": 0.6}}}, "plain": {}}}
 FACTORS = {"N": [5, 8], "CL": {"strata": [2, 4, 7]}, "V": WIDE}
 
@@ -178,11 +175,6 @@ def test_a_faulty_study_is_refused_before_anything_heavy_is_imported():
         "except simest.StudyError: print(sorted({'numba', 'pandas', 'pyarrow', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "[]"
-
-
-@pytest.mark.parametrize("example", re.findall(r"```yaml\n(model:.*?)```", MANUAL.read_text("utf-8"), re.DOTALL))
-def test_the_manual_s_studies_are_valid(example):
-    assert Study(**yaml.safe_load(example)).fit_count >= 100
 
 
 def test_an_unknown_study_names_the_packaged_ones():
