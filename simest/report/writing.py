@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from simest.analysis import Results, open_results
+from simest.errors import StudyError
 from simest.report.accuracy import add_accuracy, add_convergence
 from simest.report.decisions import add_power, add_selections
 from simest.report.drawing import style
@@ -51,7 +52,11 @@ def write_report(location: Any, **settings: Any) -> str:
 
 
 def _add_module(page: Page, results: Results) -> None:
-    import_module(f"simest.report.papers.{results.settings.module}").add(page, results)
+    name = str(results.settings.module)
+    module = import_module(f"simest.report.papers.{name}")
+    if not hasattr(module, "add"):
+        raise StudyError(f"report.module is '{name}', which adds nothing to a page. Name '{name.partition('.')[0]}'.")
+    module.add(page, results)
 
 
 def _add_standard(page: Page, results: Results, own: bool, few: bool) -> None:
