@@ -20,7 +20,7 @@ from simest.kernels.memory import Numbers
 SETTLED_GAIN = 1e-4
 DOUBTFUL_GAIN = 2e-3  # by the scores' own matrix, which is a rougher guide
 TOLERABLE_GAIN = 2e-2  # where no step finds a lower OFV, as at a kink
-SCORING_STEPS = 3
+SCORING_STEPS = 12
 FINEST = 1e-9
 
 
@@ -64,10 +64,15 @@ def _take_steps(s: Search) -> None:
         ofv = _search_line(s, gain) if gain > SETTLED_GAIN else INFINITY
         if ofv < INFINITY:
             steps += 1
-            _update_hessian(s)
+            for k in range(s.count):
+                s.moved[k], s.turned[k] = s.trial_x[k] - s.x[k], s.trial_gradient[k] - s.gradient[k]
             accept(s, ofv)
-            if steps < SCORING_STEPS:
+            # Far out, the curvature changes too fast for updates to follow, and the scores are the better guide.
+            is_scoring = steps < SCORING_STEPS and gain > 0.5
+            if is_scoring:
                 _start_hessian(s, 0.1)
+            if not is_scoring or (steps > 1 and gain < 20.0):
+                _update_hessian(s)
             continue
         # The updated matrix can be far too stiff in a direction that it has not seen. Ask the scores before stopping.
         if at_restart - s.ofv < DOUBTFUL_GAIN:
@@ -105,20 +110,18 @@ def _start_hessian(s: Search, ridge: float) -> None:
 
 @compiled
 def _update_hessian(s: Search) -> None:
-    """Apply the BFGS formula for the step to the trial point, with Powell's damping."""
+    """Apply the BFGS formula for the last step, with Powell's damping."""
     n, expected, seen = s.count, 0.0, 0.0
     for i in range(n):
-        s.step[i] = s.trial_x[i] - s.x[i]
-    for i in range(n):
-        s.work[i] = _dot(s.hessian + i * n, s.step, n)
-        expected += s.work[i] * s.step[i]
-        seen += (s.trial_gradient[i] - s.gradient[i]) * s.step[i]
+        s.work[i] = _dot(s.hessian + i * n, s.moved, n)
+        expected += s.work[i] * s.moved[i]
+        seen += s.turned[i] * s.moved[i]
     if not expected > 0.0:
         return
     trust = 1.0 if seen >= 0.1 * expected else 0.9 * expected / (expected - seen)
     seen = trust * seen + (1.0 - trust) * expected
     for i in range(n):
-        s.step[i] = trust * (s.trial_gradient[i] - s.gradient[i]) + (1.0 - trust) * s.work[i]
+        s.step[i] = trust * s.turned[i] + (1.0 - trust) * s.work[i]
     for i in range(n):
         for j in range(n):
             s.hessian[i * n + j] += s.step[i] * s.step[j] / seen - s.work[i] * s.work[j] / expected

@@ -41,7 +41,7 @@ class Searcher:
         m, n = kernel.machine, kernel.machine.free_count
         self.kernel, self.search, self._act = kernel, Search(count=n), entry_point("estimation", "actions", "act")
         self.arrays = {
-            **{name: np.zeros(n) for name in (*_VECTORS, "scale", "work", "rival")},
+            **{name: np.zeros(n) for name in (*_VECTORS, "moved", "turned", "scale", "work", "rival")},
             **{name: np.zeros((n, n)) for name in ("hessian", "products", "factor", "rival_hessian")},
             **{name: np.zeros(n, np.int64) for name in ("places", "kinds", "pinned", "ends")},
             **{name: new_run(m.mode_count) for name in ("anchor", "direction", "known")},

@@ -41,6 +41,8 @@ class Search(Struct):
     trial_x: Numbers
     trial_gradient: Numbers
     step: Numbers
+    moved: Numbers  # the last step, and the change that it made to the gradient
+    turned: Numbers
     scale: Numbers
     work: Numbers
     pinned: Indices
