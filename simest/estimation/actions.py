@@ -117,9 +117,14 @@ def _differentiate(s: Search) -> None:
     s.tolerance = 1e-13
     for k in range(n):
         h = DIFFERENCE * min(2.0 / first_lane(sqrt(splat(s.products[k * n + k]))), 0.1 * s.scale[k])
-        h = -h if s.x[k] + h > s.upper[k] else h
-        copy_numbers(s.x, s.trial_x, n)
-        s.trial_x[k] += h
-        is_finite = objective(s, True) < INFINITY
+        is_smooth = False
+        for factor in (1.0, -1.0, 0.03, -0.03):  # a step over a bound, or over a jump of the OFV, tells nothing
+            copy_numbers(s.x, s.trial_x, n)
+            s.trial_x[k] += factor * h
+            if s.lower[k] <= s.trial_x[k] <= s.upper[k]:
+                is_smooth = abs(objective(s, True) - s.ofv - factor * h * s.gradient[k]) < 1e-3
+            if is_smooth:
+                break
         for j in range(n):
-            s.hessian[k * n + j] = (s.trial_gradient[j] - s.gradient[j]) / h if is_finite else INFINITY - INFINITY
+            change = (s.trial_gradient[j] - s.gradient[j]) / (s.trial_x[k] - s.x[k])
+            s.hessian[k * n + j] = change if is_smooth else INFINITY - INFINITY

@@ -19,7 +19,8 @@ from simest.kernels.memory import Numbers
 
 SETTLED_GAIN = 1e-4
 DOUBTFUL_GAIN = 2e-3  # by the scores' own matrix, which is a rougher guide
-TOLERABLE_GAIN = 2e-2  # where no step finds a lower OFV, as at a kink
+TOLERABLE_GAIN = 2e-2  # where no step finds a lower OFV
+KINKED_GAIN = 2.0  # where it has jumps: the estimates are then within one standard error of a zero gradient
 SCORING_STEPS = 12
 FINEST = 1e-9
 
@@ -47,7 +48,7 @@ def _reevaluate(s: Search, tolerance: float) -> None:
 
 @compiled
 def _take_steps(s: Search) -> None:
-    steps, at_restart = 0, INFINITY
+    steps, at_restart, s.leaps = 0, INFINITY, 6
     _start_hessian(s, 0.1)
     while s.evaluations < s.budget:
         gain = _choose_step(s)
@@ -74,9 +75,13 @@ def _take_steps(s: Search) -> None:
             if not is_scoring or (steps > 1 and gain < 20.0):
                 _update_hessian(s)
             continue
+        if s.accuracy > 1e-7 and gain > SETTLED_GAIN:
+            copy_numbers(s.x, s.trial_x, s.count)
+            _reevaluate(s, FINEST)
+            continue
         # The updated matrix can be far too stiff in a direction that it has not seen. Ask the scores before stopping.
         if at_restart - s.ofv < DOUBTFUL_GAIN:
-            s.outcome = SETTLED if gain < TOLERABLE_GAIN else STALLED
+            s.outcome = SETTLED if gain < (KINKED_GAIN if s.machine.full.time_size > 1 else TOLERABLE_GAIN) else STALLED
             return
         at_restart = s.ofv
         _start_hessian(s, 1e-4 * SETTLED_GAIN)
@@ -131,11 +136,17 @@ def _update_hessian(s: Search) -> None:
 def _search_line(s: Search, gain: float) -> float:
     """Return the OFV of a trial point along the step that is low enough, or infinity."""
     share = 1.0
-    while share * gain > 0.1 * SETTLED_GAIN and share > 1e-9 and s.evaluations < s.budget:
+    least = 2e-3 * min(gain, 1.0) if s.machine.full.time_slopes else 0.1 * SETTLED_GAIN
+    while share * gain > least and share > 1e-9 and s.evaluations < s.budget:
         for k in range(s.count):
             s.trial_x[k] = min(max(s.x[k] + share * s.step[k], s.lower[k]), s.upper[k])
         ofv = objective(s, True)
         if ofv <= s.ofv - 1e-4 * share * gain:
+            return ofv
+        # The OFV jumps where a mode passes a kink. While the optimum is still far, trust the gradient over a jump.
+        is_downhill = ofv < s.ofv + 3.0 and abs(_dot(s.trial_gradient, s.step, s.count)) < 0.7 * gain
+        if s.machine.full.time_slopes and is_downhill and share * gain > 0.5 and s.leaps:
+            s.leaps -= 1
             return ofv
         share *= min(max(0.5 * share * gain / (ofv - s.ofv + share * gain), 0.1), 0.5)
     return INFINITY

@@ -132,7 +132,10 @@ def _order_classes(searcher: Searcher, model: Model, point: Point, reference: Fl
     searcher.start(state.EVALUATE, ordered)
     searcher.act(state.HUNT)
     searcher.search.outcome = point.outcome
-    return searcher.point()
+    if abs(searcher.search.ofv - point.ofv) < BETTER:
+        return searcher.point()
+    searcher.restore(point)
+    return point
 
 
 def _curvature(searcher: Searcher, model: Model, point: Point, wanted: bool | str) -> tuple[Uncertainty, Uncertainty]:

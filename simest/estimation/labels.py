@@ -33,8 +33,9 @@ class _Variable:
         named = [expression for expression in structure.defined.values() if expression in acts - dynamic]
         edges = [arg for current in ordered(roots) if current in dynamic for arg in current.args]
         quantities = [expression for expression in dict.fromkeys([*edges, *roots]) if expression in acts - dynamic]
+        others = [expression for expression in dict.fromkeys([*edges, *roots]) if expression not in acts | dynamic]
         graded = [x for x in (*named, *quantities) if any(used.label[0] == "theta" for used in variables([x]))]
-        by_class = [substitute(quantities, {own: lift(value)}) for value in self.mixture.values]
+        by_class = [substitute([*quantities, *others], {own: lift(value)}) for value in self.mixture.values]
         self.keys = Evaluator(substitute(graded[:1] or [own], {own: lift(value)})[0] for value in self.mixture.values)
         self.classes = [Evaluator([*x, p]) for x, p in zip(by_class, self.mixture.probabilities, strict=True)]
         used = [{label.label for label in variables(expressions)} for expressions in by_class]

@@ -15,7 +15,7 @@ from simest.kernels.lanes import (
     sqrt,
     where,
 )
-from simest.kernels.machine import MDV, OFV, WEIGHT
+from simest.kernels.machine import KINK_OFFSET, MDV, OFV, WEIGHT
 from simest.kernels.memory import Lanes, Mask, Run
 
 INFINITY = float("inf")
@@ -68,7 +68,8 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
     """
     m, count, is_hunt = s.machine, s.machine.mode_count, any_of(known == known)
     best, expected, radius, last = splat(INFINITY), splat(INFINITY), splat(FIRST_RADIUS), splat(INFINITY)
-    stuck = active & ~active
+    stuck = troubled = is_checked = active & ~active
+    m.pin[0] = 0.0
     is_full = not m.splits or (is_near and not is_hunt)
     clear(s.anchor, count)
     copy(m.modes, s.direction, count)
@@ -78,8 +79,15 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
         s.passes += 1
         value, decrement = m.inner[0], m.decrement[0]
         noise = where(expected < 1e-4, 1e-4, 0.0)  # a step this small is right, whatever rounding says
-        better = (value < best + noise) & (decrement < INFINITY)
-        active &= ~(better & ((decrement <= s.tolerance) | ((last < 1e-7) & (decrement > 0.25 * last))))
+        better = ((value < best + noise) | (abs(m.pin[0]) > 0.0)) & (decrement < INFINITY)
+        settled = active & better & ((decrement <= s.tolerance) | ((last < 1e-7) & (decrement > 0.25 * last)))
+        if m.full.time_slopes:
+            before, troubled = m.pin[0], troubled | ~better
+            is_checked |= settled & (before > 0.0) & (m.gap[0] > 0.0)
+            settled = _mind_kinks(s, active & better, settled, troubled, is_checked)
+            is_checked &= abs(m.pin[0]) > 0.0
+            decrement, last = m.decrement[0], where(m.pin[0] == before, last, INFINITY)
+        active &= ~settled
         if is_hunt:
             is_no_lower = (value - 0.5 * decrement > known - 0.02 * decrement - 1e-3) & (decrement < 20.0)
             active &= ~(better & is_no_lower & (distance_from_known(s) < 0.02))
@@ -92,7 +100,7 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
         # A lane that got worse goes back along its step, to the minimum of a parabola. One with no finite value yet
         # retreats to 0 and, if it has none there either, gives up.
         ahead, back = active & better, active & ~better
-        crawling = ahead & (m.is_exact[0] == 0.0) & (best < INFINITY) & (best - value > 0.8 * expected)
+        crawling = ahead & (m.is_exact[0] == 0.0) & (m.pin[0] == 0.0) & (best < INFINITY) & (best - value > 0.8 * expected)
         if any_of(crawling):
             _lengthen(s, crawling)
             decrement = m.decrement[0]
@@ -130,6 +138,25 @@ def distance_from_known(s: Search) -> Lanes:
 
 
 @compiled
+def _mind_kinks(s: Search, moving: Mask, settled: Mask, troubled: Mask, is_checked: Mask) -> Mask:
+    """Pin the lanes whose steps keep crossing a kink, and return which of the `settled` lanes are done.
+
+    A pinned lane that pulls away from the kink is let go. One that presses on it from both sides has its mode there,
+    and is left on the side where the dose event comes before the observation.
+    """
+    m = s.machine
+    pin, gap, after = m.pin[0], m.gap[0], m.gap_after[0]
+    crossing = moving & (pin == 0.0) & (gap * after < 0.0) & (troubled | (abs(gap) < 0.02))
+    at_rest = settled & (pin * gap > 0.0)
+    presses = pin * after < KINK_OFFSET
+    done = (settled & (pin == 0.0) & ~crossing) | (at_rest & presses & (pin < 0.0) & is_checked)
+    m.pin[0] = where(crossing, where(gap > 0.0, 1.0, -1.0), where(at_rest & ~done, where(presses, -pin, 0.0), pin))
+    if any_of(~(m.pin[0] == pin)):
+        call(m.newton, m.frame)
+    return done
+
+
+@compiled
 def _lengthen(s: Search, crawling: Mask) -> None:
     """Take these lanes' steps from the exact Hessian, with little more of Fisher's than makes it positive definite.
 
@@ -159,6 +186,7 @@ def conclude_block(s: Search, block: int, group: int, is_warm: bool) -> None:
         given = old[m.record_modes + i]
         m.modes[i] = where(abs(given) < 1e6, given, 0.0) if s.has_modes and not m.is_first_order else splat(0.0)
     if m.is_first_order:
+        m.pin[0] = 0.0
         walk(m, m.full, block, m.jets, False)
         call(m.newton, m.frame)
     else:

@@ -64,4 +64,5 @@ class Search(Struct):
     improved: int  # lanes in which the last hunt found a lower mode
     evaluations: int
     budget: int
+    leaps: int  # how many more jumps of the OFV a descent may climb
     passes: int

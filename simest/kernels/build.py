@@ -25,11 +25,11 @@ def build(structure: Structure, traits: Traits, method: str) -> tuple[str, Descr
     if not problem.modes or layout.size <= WORTH_SPLITTING * Layout(problem, orders["lean"]).size:
         del orders["lean"]
     frame = {name: program.section(name) for name in ("signal", "separated", "norm", "stiffness")}
-    frame |= {name: program.section(name, len(layout.time)) for name in ("span", "offset", "now")}
+    frame |= {name: program.section(name, len(layout.time)) for name in ("span", "offset", "now", "gap")}
     solvers = {name: Dynamics(problem, order, name, frame) for name, order in orders.items()}
 
     likelihood = Likelihood(solvers["full"], method)
-    subjects = Subjects(likelihood, method)
+    subjects = Subjects(likelihood, method, dict(zip(layout.time, frame["gap"], strict=True)))
     record = subjects.define()
     parts = define_describe(solvers.get("lean", solvers["full"]), subjects.loadings)
     numbers = {}

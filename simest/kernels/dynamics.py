@@ -115,6 +115,7 @@ class Dynamics:
             "linear_size": layout.linear_size,
             "size": layout.size,
             "time_size": len(layout.time),
+            "time_slopes": sum(len(index) == 1 and index[0] < self.order.inner for index in layout.time),
             "dose_size": dose_size,
             "linear_count": len(system.linear),
             "starts": [layout.starts[state] for state in system.linear],

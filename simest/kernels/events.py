@@ -10,6 +10,7 @@ from simest.kernels.machine import (
     II,
     INFUSED,
     INTERVAL,
+    LAG,
     LATE,
     LEFT,
     MDV,
@@ -31,6 +32,8 @@ def walk(m: Machine, s: Solver, block: int, results: Run, describes: bool) -> No
     routine, size = (s.describe, m.description_size) if describes else (s.observe, m.jet_count)
     call(s.prepare, m.frame)
     m.pending = m.is_stiff = m.is_modal = 0
+    clear(m.gap, s.time_size)
+    m.gap[0] = 1e9
     if s.size:
         _refresh(m, s, row)
         m.is_modal = _is_separated(m, s)
@@ -148,4 +151,21 @@ def _act(m: Machine, s: Solver, row: Run, is_first: bool, is_read: bool) -> None
         give(m, s, dose, dosed & ~steady & ~(dose[DUE] > time))
     if is_read and (is_first or any_of(dosed | fresh)):
         move_to(m, s, time, time == time)
+    if s.time_slopes:
+        _note_kinks(m, s, row)
     drop_finished(m, s)
+
+
+@compiled
+def _note_kinks(m: Machine, s: Solver, row: Run) -> None:
+    """Keep the gap to the dose event, last given or next due, that moves with the etas and lies nearest this row."""
+    for k in range(m.pending):
+        dose, moves = m.queue + k * s.dose_size, splat(0.0)
+        for c in range(s.time_slopes):
+            moves += abs(dose[DUE + 1 + c])
+        scale = 1.0 / (dose[LAG] + dose[DUE + s.time_size])
+        for back in range(2):
+            gap = (dose[DUE] - back * dose[INTERVAL] - row[TIME]) * scale
+            nearer = (row[MDV] == 0.0) & (moves > 0.0) & (dose[GIVEN if back else LEFT] > 0.0) & (abs(gap) < abs(m.gap[0]))
+            for c in range(s.time_size):
+                m.gap[c] = where(nearer, dose[DUE + c] * scale if c else gap, m.gap[c])

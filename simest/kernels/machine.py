@@ -23,6 +23,7 @@ DUE = 10
 OFV, INNER, WEIGHT, PROBABILITY, SCORES = range(5)
 
 FINEST_TOLERANCE = 1e-6  # per step, relative; the result comes from the formula of higher order, and is more accurate
+KINK_OFFSET, KINK_STIFFNESS = 1e-8, 1e12  # where a pinned mode is held, and how hard
 RUNGS = 64  # of the ladder of matrix exponentials
 CONSTANT_INFUSION_PERIOD = 24.0  # a constant infusion is a train of touching ones, and any length gives the same
 
@@ -44,6 +45,7 @@ class Solver(Struct):
     linear_size: int
     size: int
     time_size: int  # more than 1 where doses arrive at times that depend on parameters
+    time_slopes: int  # how many first derivatives by the etas' directions follow the value in such a jet
     dose_size: int
     linear_count: int
     starts: Indices  # where each linear state's jet begins
@@ -113,6 +115,9 @@ class Machine(Struct):
     inner: Run
     step: Run
     decrement: Run
+    gap: Run  # the jet of the nearest kink: a dose event's time less an observation's, relative to its delay
+    pin: Run  # 1 or -1 to hold the mode just on that side of the kink
+    gap_after: Run  # the Newton step
     blend: Run
     is_exact: Run
     signal: Run

@@ -19,7 +19,7 @@ FAR = 100.0
 
 
 class Subjects:
-    def __init__(self, likelihood: Likelihood, method: str) -> None:
+    def __init__(self, likelihood: Likelihood, method: str, gap: Mapping[Index, Expr]) -> None:
         self.likelihood, self.method, self.problem = likelihood, method, likelihood.problem
         problem, program = self.problem, self.problem.program
         self.modes, self.inner = problem.modes, range(problem.inner)
@@ -32,17 +32,40 @@ class Subjects:
         ]
         self.step = program.section("step", len(self.modes))
         (self.value,), (self.decrement,) = program.section("inner"), program.section("decrement")
+        (self.pin,), (self.gap_after,), self.gap = program.section("pin"), program.section("gap_after"), gap
+        self.sums, self.information = self._with_pin()
+
+    def _with_pin(self) -> tuple[dict[Index, Expr], dict[Index, Expr]]:
+        """Return the sums with a stiff spring added, in the lanes whose mode is pinned to a kink.
+
+        Where a dose's arrival or end meets an observation the objective has a corner, and a mode can rest in it. The
+        spring makes that an ordinary minimum, for Newton's method and for the outer gradient. It is no part of M.
+        """
+        sums, information = dict(self.likelihood.sums), dict(self.likelihood.information)
+        if any((a,) in self.gap for a in self.inner):
+            stiffness = select(self.pin, machine.KINK_STIFFNESS, 0)
+            force = stiffness * (self.gap[()] - machine.KINK_OFFSET * self.pin)
+            for index in [index for index in sums if index and index in self.gap]:
+                sums[index] += force * self.gap[index]
+                if len(index) == 2:
+                    curvature = stiffness * self.gap[index[:1]] * self.gap[index[1:]]
+                    sums[index] += curvature
+                    if index in information:
+                        information[index] += 0.5 * curvature
+        return sums, information
 
     def define(self) -> dict[str, int]:
         """Define the functions, and return the layout of a record."""
         likelihood, program, size = self.likelihood, self.problem.program, range(len(self.modes))
-        gradient = self._gradient([likelihood.sums[(a,)] for a in self.inner])
+        gradient = self._gradient([self.sums[(a,)] for a in self.inner])
         (blend,), (is_exact,) = program.section("blend"), program.section("is_exact")
-        factors, usable = self._newton_factors(gradient, likelihood.sums, likelihood.information, blend)
+        factors, usable = self._newton_factors(gradient, self.sums, self.information, blend)
         step = [-entry for entry in factors.solve(gradient)]
         stored = factors.with_entries([program.slot() for _ in factors.entries])
         outputs = dict(zip([*self.step, *stored.entries], [*step, *factors.entries], strict=True))
         value, outputs[is_exact] = likelihood.value + dot(self.modes, self.modes), usable
+        moved = times(transposed(self.loadings, len(self.inner)), step)
+        outputs[self.gap_after] = self.gap[()] + dot([self.gap.get((a,), ZERO) for a in self.inner], moved)
         program.define("newton", "", {**outputs, self.value: value, self.decrement: -dot(gradient, step)})
 
         exact = [[0.5 * entry for entry in row] for row in self._hessian(likelihood.sums)]
@@ -106,21 +129,21 @@ class Subjects:
     def _define_conclusion(
         self, gradient: Vector, newton: Factors, weights: Matrix, inverse: Matrix, log_determinant: Expr
     ) -> dict[str, int]:
-        likelihood, problem, sums = self.likelihood, self.problem, self.likelihood.sums
+        likelihood, problem, sums = self.likelihood, self.problem, self.sums
         size, directions, is_laplace = range(len(self.modes)), likelihood.directions, self.method == "laplace"
 
-        def pair(a: int, m: int) -> Expr:
+        def pair(a: int, m: int, sums: Mapping[Index, Expr] = sums) -> Expr:
             return sums[min(a, m), max(a, m)]
 
         # d log|M| = sum of by_direction d phi + by_loading d J, and for Laplace the change in the bends too.
-        middle = self._square(sums if is_laplace else likelihood.information)
+        middle = self._square(likelihood.sums if is_laplace else likelihood.information)
         pulled = transposed([times(middle, row) for row in self.loadings], len(self.inner))
         by_loading = [[(1 if is_laplace else 2) * entry for entry in times(weights, row)] for row in pulled]
         by_direction = [likelihood.tilts[(m,)] for m in range(len(directions))]
         if is_laplace:
             traces = [total(weights[i][j] * bend[i][j] for i in size for j in size) for bend in self.bends]
             by_direction = [
-                x + 0.5 * total(traces[a] * pair(a, m) for a in self.inner) for m, x in enumerate(by_direction)
+                x + 0.5 * total(traces[a] * pair(a, m, likelihood.sums) for a in self.inner) for m, x in enumerate(by_direction)
             ]
 
         def change(k: int, by_direction: Vector, by_loading: Matrix) -> Expr:
@@ -129,8 +152,7 @@ class Subjects:
                 result += dot(by_loading[a], [self._by(row[a], k) for row in self.loadings])
                 if is_laplace:
                     result += (
-                        0.5
-                        * sums[(a,)]
+                        0.5 * likelihood.sums[(a,)]
                         * total(weights[i][j] * self._by(self.bends[a][i][j], k) for i in size for j in size)
                     )
             return result
@@ -168,7 +190,7 @@ class Subjects:
             if index and index[0] in self.inner
         }
         information = {
-            index: ZERO if entry is ZERO else remember(entry) for index, entry in likelihood.information.items()
+            index: ZERO if entry is ZERO else remember(entry) for index, entry in self.information.items()
         }
         shifts = [direction - remember(direction) for direction in directions]
         slopes = [old[(a,)] + total(old[min(a, m), max(a, m)] * x for m, x in enumerate(shifts)) for a in self.inner]
