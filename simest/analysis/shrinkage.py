@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from simest.analysis.fit_table import HIGH_SHRINKAGE
 from simest.analysis.groups import Groups
 from simest.analysis.sql import literal, quoted
+from simest.fit_table import HIGH_SHRINKAGE
 
 if TYPE_CHECKING:
     from pandas import DataFrame

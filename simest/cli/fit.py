@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
     if options.json:
         print(json.dumps(result.to_dict(), indent=1))
     else:
-        from simest.analysis.fit_table import fit_table
+        from simest.fit_table import fit_table
 
         print(fit_table(result))
     if result.status == "failed":

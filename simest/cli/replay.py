@@ -86,7 +86,7 @@ def _outcome(status: str, ofv: float | None, message: str | None) -> str:
 
 
 def _refit(replay: Any) -> None:
-    from simest.analysis.fit_table import fit_table
+    from simest.fit_table import fit_table
 
     for title, values in (
         ("truth", replay.truth),

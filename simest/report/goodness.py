@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from simest.analysis.fit_table import HIGH_SHRINKAGE, fit_table
 from simest.arrays import Floats
 from simest.data import EVENT_COLUMNS
 from simest.errors import SimestError
+from simest.fit_table import HIGH_SHRINKAGE, fit_table
 from simest.report.drawing import COLOURS, GREY, clipped, new_figure, style
 from simest.report.page import Page
 

@@ -35,7 +35,7 @@ class Comparison:
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("missing")
 
     def __repr__(self) -> str:
-        from simest.analysis.fit_table import comparison_table
+        from simest.fit_table import comparison_table
 
         remark = "Estimates have their RSE in brackets. DROP's and MIXjoint's OFVs are of other data than the rest."
         return "\n".join([comparison_table(self.fits), "", remark, *(f"{k}: {v}" for k, v in self.refused.items())])
