@@ -1,0 +1,71 @@
+"""Compiled code on disk, shared between processes."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import simest
+from simest.errors import SimestError
+from simest.kernels import cache
+from tests.trials import ORAL, oral, trial
+
+EVALUATE = """
+import json, sys, simest
+print(simest.evaluate(json.loads(sys.argv[1]), sys.argv[2]).ofv)
+"""
+# The generic code comes from the usual cache, which spares its compilation. Only the model's goes to the new one.
+WITH_A_NEW_CACHE = """
+import os, sys
+from simest.kernels.cache import entry_point
+entry_point("estimation", "actions", "act")
+os.environ["SIMEST_CACHE"] = sys.argv[3]
+"""
+
+
+def launch(script, *arguments, **environment):
+    command = [sys.executable, "-c", script, json.dumps(ORAL), *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env={**os.environ, **environment})
+
+
+@pytest.fixture
+def path(tmp_path):
+    trial(ORAL, 13).to_csv(tmp_path / "data.csv", index=False)
+    return tmp_path / "data.csv"
+
+
+def test_processes_compile_one_model_into_one_cache_at_once(path, tmp_path):
+    expected = simest.evaluate(ORAL, path).ofv
+    processes = [launch(WITH_A_NEW_CACHE + EVALUATE, path, tmp_path / "cache") for _ in range(4)]
+    assert [float(process.communicate(timeout=180)[0]) for process in processes] == [expected] * 4
+    assert len(list((tmp_path / "cache").glob("*.kernel"))) == 1
+    assert not list((tmp_path / "cache").glob("*.tmp"))
+
+
+def test_a_damaged_file_in_the_cache_is_compiled_again(path, tmp_path):
+    first = launch(WITH_A_NEW_CACHE + EVALUATE, path, tmp_path / "cache").communicate(timeout=180)[0]
+    (kernel,) = (tmp_path / "cache").glob("*.kernel")
+    kernel.write_bytes(kernel.read_bytes()[: kernel.stat().st_size // 2])
+    assert launch(WITH_A_NEW_CACHE + EVALUATE, path, tmp_path / "cache").communicate(timeout=180)[0] == first != ""
+
+
+def test_another_lane_width_gives_the_same_objective(path):
+    lanes = "from simest.kernels.memory import WIDTH; print(WIDTH)"
+    ofv, width = launch(EVALUATE + lanes, path, SIMEST_LANES="4").communicate(timeout=180)[0].split()
+    assert (float(ofv), width) == (pytest.approx(simest.evaluate(ORAL, path).ofv, abs=1e-6), "4")
+
+
+def test_changed_values_and_bounds_compile_nothing(path, monkeypatch):
+    before = simest.evaluate(ORAL, path)
+    monkeypatch.setattr(cache, "Library", None)
+    after = simest.evaluate(oral(theta={"TVCL": {"value": 5, "upper": 50}}, eta={"eta_V": {"sd": 0.4}}), path)
+    assert after.kernel.library is before.kernel.library
+    assert after.ofv != before.ofv
+
+
+def test_a_cache_that_cannot_be_written_is_refused_with_the_remedy(path, monkeypatch):
+    monkeypatch.setenv("SIMEST_CACHE", str(path / "under a file"))
+    with pytest.raises(SimestError, match="Set SIMEST_CACHE"):
+        simest.evaluate(oral(observe="C * (1.0625 + eps)"), path)
