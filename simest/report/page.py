@@ -1,5 +1,6 @@
 """A page under construction. All text given to it stays text."""
 
+import io
 import math
 import re
 from collections.abc import Sequence
@@ -50,9 +51,12 @@ class Page:
         """Add preformatted text."""
         self._add("listing", caption=caption, text=text, folded=folded)
 
-    def figure(self, figure: "Figure", caption: str) -> None:
-        """Add a figure from `new_figure`."""
+    def figure(self, figure: "Figure", caption: str, name: str | None = None) -> None:
+        """Add a figure from `new_figure`. With a `name`, it is also saved as NAME.png."""
         self._add("figure", image=image_uri(figure), caption=caption)
+        if name is not None:
+            figure.savefig(image := io.BytesIO(), format="png", dpi=90, metadata={"Software": None})
+            self.files[self._file(f"{name}.png")] = image.getvalue()
 
     def table(self, frame: pd.DataFrame, caption: str, name: str | None = None, folded: bool = False) -> None:
         """Add a table, showing each column X_mcse as X's error. With a `name`, all of it is also saved as NAME.csv."""
@@ -79,7 +83,7 @@ class Page:
 
     def csv(self, name: str, frame: pd.DataFrame) -> str:
         """Save a table beside the page, and return its file's name."""
-        file = re.sub(r"[^\w.-]", "_", f"{self.part}.{name}.csv" if self.part else f"{name}.csv")
+        file = self._file(f"{name}.csv")
         self.files[file] = csv_bytes(frame)
         return file
 
@@ -112,6 +116,9 @@ class Page:
         """Return the page as one HTML file that needs no other."""
         template = _TEMPLATES.get_template("page.html")
         return template.render(page=self, answers=self._answers, sections=self._sections).encode(errors="replace")
+
+    def _file(self, name: str) -> str:
+        return re.sub(r"[^\w.-]", "_", f"{self.part}.{name}" if self.part else name)
 
     def _named(self, text: str) -> str:
         return f"{self.part}: {text}" if self.part else text
