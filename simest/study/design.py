@@ -213,6 +213,7 @@ def read_design(design: Mapping[str, Any], words: Vocabulary, model: Model) -> D
         if name.upper() not in {"ID", *(column.upper() for column in result.columns)}:
             known = [*result.covariates, *model.structure.meanings]
             hint = f"Add '{name}: {name}' to design.covariates." if name in words.known else suggest(name, known)
+            hint += "" if name in words.known else " If it is a covariate, add it to design.covariates."
             raise StudyError(f"The model's {place} uses '{name}', which is neither defined nor in the design. {hint}")
     return result
 

@@ -92,7 +92,9 @@ def _check(fit: FitPlan, data: Dataset) -> None:
     try:
         fit.check(data)
     except SimestError as error:
-        raise type(error)(f"{fit.place}: {error}") from None
+        lacking = [name for name in fit.model.columns if name != "ID" and not data.find(name)]
+        hint = f" If {lacking[0]} is a covariate, add it to design.covariates." if lacking else ""
+        raise type(error)(f"{fit.place}: {error}{hint}") from None
 
 
 def transformed(fit: FitPlan, setting: Setting, data: Dataset, invented: bool) -> tuple[Dataset, bool]:

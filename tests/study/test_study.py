@@ -117,7 +117,7 @@ def test_parts_inherit_and_shared_keys_override_them(study):
         ({"fits": {"../a": {}}}, "has the name"),
         ({"fits": {"a": {"method": "saem"}}}, "fits.a.method"),
         ({"fits": {"a": {"start": {"TVCL": "-TVCL"}}}}, "fits.a, at its start"),
-        ({"fits": {"a": {"override": {"define": {"V": "TVV * WT"}}}}}, "fits.a: .*WT"),
+        ({"fits": {"a": {"override": {"define": {"V": "TVV * WT"}}}}}, "fits.a: .*WT.*add it to design.covariates"),
         ({"derived": {"D": "CLL"}}, "Did you mean 'CL'"),
         ({"derived": {"D": "central"}}, "depends on the state"),
         ({"store": {"subjects": ["true_cl"]}}, "Did you mean 'true_CL'"),
