@@ -17,15 +17,18 @@ _HOMES = {
     "Study": "study",
     "StudyError": "errors",
     "compare_missing": "estimation",
-    "evaluate": "estimation",
-    "fit": "estimation",
-    "load_model": "model",
+    "evaluate": "api",
+    "fit": "api",
+    "load_model": "api",
     "open_results": "analysis",
     "read_data": "data",
     "simulate": "study.simulating",
     "read_nonmem": "nonmem",
     "write_nonmem": "nonmem",
     "run": "runner",
+    "sse": "procedures",
+    "bootstrap": "procedures",
+    "vpc": "procedures",
 }
 __all__ = list(_HOMES)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from simest.analysis.procedure_settings import read_bootstrap, read_sse, read_vpc
 from simest.documents import flag, mapping, number, plain
 from simest.errors import StudyError, suggest
 from simest.model import Formula
@@ -19,6 +20,7 @@ _KEYS = (
     *_PAGE_KEYS,
     *("keep", "keep_together", "level", "figures", "parameters", "quantities", "subject_quantities"),
     *("tests", "selections", "criteria", "power", "summaries"),
+    *("notes", "sse", "bootstrap", "vpc"),
 )
 Cuts = int | tuple[float, ...] | None  # a count of equal groups, the cut points, or a choice left to us
 Entry = TypeVar("Entry")
@@ -107,6 +109,10 @@ class Settings:
         self.criteria = _entries(given, "criteria", lambda entry, place: _criterion(entry, place, self.level))
         self.power = _power(given.get("power", {}), "report.power")
         self.summaries = _entries(given, "summaries", parse_summary)
+        self.notes = names(given.get("notes"), "report.notes")
+        self.sse = read_sse(given["sse"], "report.sse") if "sse" in given else None
+        self.bootstrap = read_bootstrap(given["bootstrap"], "report.bootstrap") if "bootstrap" in given else None
+        self.vpc = read_vpc(given["vpc"], "report.vpc") if "vpc" in given else None
 
     def for_part(self, own: Any, overrides: Mapping[str, Any]) -> "Settings":
         """Return a part's settings: what it inherits from these, then its own, then the caller's."""

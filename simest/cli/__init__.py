@@ -12,6 +12,9 @@ COMMANDS = {
     "status": "show the progress and failures of a study, also during its run",
     "replay": "rebuild one replicate, write its dataset and fit it again",
     "fit": "fit a model to a dataset",
+    "sse": "simulate a dataset's design many times, and fit models to each",
+    "bootstrap": "fit a model to resamples of its subjects",
+    "vpc": "make a visual predictive check",
     "convert": "translate a NONMEM control stream into a model file, or back",
 }
 INTERRUPTED = 130

@@ -10,15 +10,26 @@ from simest.data import Dataset
 from simest.errors import ModelError
 from simest.model import Model
 from simest.model.endpoints import DV
-from simest.model.graph import NAN, ZERO, Expr, lift, select, sqrt, substitute, variable, variables
+from simest.model.graph import NAN, ZERO, Expr, affine, lift, select, sqrt, substitute, variable, variables
 from simest.model.structure import TIME
 from simest.nonmem.carrying import resolve_carried
 from simest.nonmem.compartments import read_system
 from simest.nonmem.describing import Names, graphs_in, numbered, theta_section, variance_section, write_out
+from simest.nonmem.filters import read_filters
 from simest.nonmem.initials import Parameter, read_thetas, read_variances, take_estimates
 from simest.nonmem.inputs import read_inputs
-from simest.nonmem.likelihood import Endpoint, Probe, first_order, read_endpoint, residual_variance, with_noise
+from simest.nonmem.likelihood import (
+    Endpoint,
+    Probe,
+    first_order,
+    logarithm,
+    read_endpoint,
+    residual_variance,
+    with_noise,
+)
+from simest.nonmem.loading import Loaded
 from simest.nonmem.method import choose_options, read_estimation
+from simest.nonmem.priors import take_priors
 from simest.nonmem.program import Program, kinds, raise_refusals
 from simest.nonmem.rows import Rows
 from simest.nonmem.running import DOSING, ESTIMATING, SIMULATING, Parts, run_code
@@ -27,13 +38,15 @@ from simest.nonmem.statements import read_statements
 from simest.nonmem.stream import read_stream
 
 
-def translate(path: Path, estimates: Path | None, method: str | None, source: Any) -> tuple[Model, Dataset]:
+def translate(path: Path, estimates: Path | None, method: str | None, source: Any) -> Loaded:
     """Return the model and the data of the stream at `path`."""
     stream = read_stream(path)
     asked = read_estimation(stream)
     thetas, etas, epsilons = read_thetas(stream), read_variances(stream, "OMEGA"), read_variances(stream, "SIGMA")
+    listed = list(thetas), list(etas)
+    take_priors(stream, thetas, etas)
     if estimates is not None:
-        take_estimates(estimates, thetas, etas, epsilons)
+        take_estimates(estimates, *listed, epsilons)
     for epsilon in epsilons:
         if epsilon.same_as is not None:
             raise epsilon.line.refusal("$SIGMA SAME is not supported. Use one EPS for both.")
@@ -59,22 +72,35 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: An
     variance = residual_variance(first_order(noisy, program.lines["Y"]), epsilons) if noisy else ZERO
     interacts, has_etas = bool(kinds(variance) & {"eta", "state"}), any(eta.value for eta in etas)
     options = choose_options(stream, asked, method, set(endpoint) != {"value"}, interacts, has_etas)
+    obstacle, line = "", program.lines["Y"]
+    if noisy and "value" in endpoint and not affine(noisy, [variable("epsilon", k) for k in range(len(epsilons))]):
+        if logged := logarithm(noisy):
+            endpoint["logged"] = logged
+        else:
+            obstacle = (
+                f"{line}: neither Y nor LOG(Y) is linear in EPS, so it cannot be simulated as NONMEM would. "
+                "Write F*(1+EPS(1)) for F*EXP(EPS(1)), which is fitted alike."
+            )
+        stream.notes.append(
+            f"{line}: Y is not linear in EPS, and is fitted to first order as in NONMEM. "
+            "To simulate it as NONMEM does, give the stream itself and not its translation."
+        )
+    if DV in variables(graphs_in(endpoint.get("limit"))):
+        obstacle = f"{line}: the limit is taken from DV, so it cannot be simulated. Give it a column of its own."
     spec, data = _describe(parts, program, endpoint, classes)
+    exact = spec.pop("logged", None)
     try:
         model = Model({**spec, "estimation": options})
     except ModelError as error:
         raise ModelError(f"{path}, once translated: {error}") from None
-    return model, replace(data, notes=tuple(dict.fromkeys([*data.notes, *stream.notes])))
+    data = replace(data, notes=tuple(dict.fromkeys([*data.notes, *stream.notes])))
+    return Loaded(model, data, tuple(read_filters(stream)), exact, obstacle)
 
 
 def _endpoint(parts: Parts, program: Program, classes: int) -> Endpoint:
     probe = Probe(parts.rows, parts.thetas, parts.epsilons, classes)
     y, line = program.values["Y"], program.lines["Y"]
     endpoint = read_endpoint(y, program.values["F_FLAG"], parts.epsilons, probe, line)
-    if "value" in endpoint and endpoint["value"] is not y and "limit" not in endpoint:
-        parts.stream.notes.append(
-            f"{line}: Y is not linear in EPS. It is fitted to first order, as in NONMEM, and also simulated that way."
-        )
     if "value" in endpoint and DV in variables([endpoint["value"]]):
         parts.stream.notes.append(f"{line}: Y uses DV, so the model can be fitted but is no basis for a simulation.")
     if program.values["EXIT"] is not ZERO:  # the search backs away from a point that gives no number
@@ -113,7 +139,9 @@ def _describe(parts: Parts, program: Program, endpoint: Endpoint, classes: int) 
         for key, part in endpoint.items()
     }
     dosing = {state: {key: section(key)[state] for key in DOSING if state in section(key)} for state in states}
+    logged = {"logged": endpoint.pop("logged")} if "logged" in endpoint else {}
     sections: dict[str, Any] = {
+        **logged,
         "ode": section("ode"),
         "initial": section("initial"),
         "dosing": {state: entry for state, entry in dosing.items() if entry},

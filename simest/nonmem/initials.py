@@ -34,6 +34,7 @@ class Parameter:
     upper: float = math.inf
     same_as: int | None = None
     covariances: dict[int, float] = field(default_factory=dict)  # with earlier ones, by index
+    prior: dict[str, float] | None = None
 
 
 @dataclass
@@ -50,9 +51,9 @@ def to_float(text: str) -> float:
     return float(text.upper().replace("D", "E"))
 
 
-def read_thetas(stream: Stream) -> list[Parameter]:
+def read_thetas(stream: Stream, name: str = "THETA") -> list[Parameter]:
     thetas = []
-    for record in stream.all("THETA"):
+    for record in stream.all(name):
         for item in _items(record)[0]:
             if not 1 <= len(item.values) <= 3:
                 raise item.line.refusal("a theta takes one to three numbers. Write (lower, initial, upper).")

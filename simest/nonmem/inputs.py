@@ -26,7 +26,7 @@ from simest.nonmem.stream import Line, Option, Stream
 _RESERVED = {"ID", "L1", "PCMT", *EVENT_COLUMNS, *DATE_ORDERS}
 _UNSUPPORTED = {"L2", "CONT", "CALL", "MRG_", "RAW_", "RPT_", "REPL_", "XVID1", "XVID2", "XVID3", "XVID4", "XVID5"}
 _NO_BEARING = ("WIDE", "NOWIDE", "REWIND", "NOREWIND", "LRECL", "CHECKOUT", "CHECKDATA", "NOOPEN", "NOFDATACSV")
-_TESTS = {
+COMPARISONS = {
     **dict.fromkeys((".EQ.", "==", "=", "", ".EQN."), operator.eq),
     **dict.fromkeys((".NE.", "/=", ".NEN."), operator.ne),
     **{".GT.": operator.gt, ">": operator.gt, ".GE.": operator.ge, ">=": operator.ge},
@@ -51,8 +51,22 @@ class _Item:
 def read_inputs(stream: Stream, source: Any) -> Inputs:
     """Return the stream's data, or `source` in their place."""
     line, items = stream.first("DATA"), _items(stream)
-    file, *options = stream.options("DATA") or [Option("", "", line)]
-    own = stream.path.parent / file.word.strip("'\"").replace("\\", "/")
+    own, settings = data_options(stream)
+    if source is None and not os.path.isfile(own):
+        raise DataError(f"{line}: there is no data file {own}. Put it there, or give the data separately.")
+    labels = input_labels(stream)
+    if source is None or _is_laid_out_alike(source, own, items):
+        table = _read_by_position(Path(source or own).expanduser(), items, settings)
+        data, columns = _events(stream, _filtered(table, labels, settings, stream), items, settings)
+    else:
+        data = _read_by_name(source, items, labels, settings, stream)
+        columns = {name.upper(): name for name in (*data.columns, *data.unusable)} | {"ID": "ID"}
+    return Inputs(data, columns | {label: columns[name] for label, name in labels.items() if name in columns})
+
+
+def data_options(stream: Stream) -> tuple[Path, dict[str, list[Option]]]:
+    """Return the file that $DATA names, and its options by their full names."""
+    file, *options = stream.options("DATA") or [Option("", "", stream.first("DATA"))]
     if file.value:
         raise Option("", file.value, file.line).unsupported("DATA")
     settings: dict[str, list[Option]] = {}
@@ -61,16 +75,26 @@ def read_inputs(stream: Stream, source: Any) -> Inputs:
         if key is None:
             raise option.unsupported("DATA")
         settings.setdefault(key.replace("NRECS", "RECORDS"), []).append(option)
-    if source is None and not os.path.isfile(own):
-        raise DataError(f"{line}: there is no data file {own}. Put it there, or give the data separately.")
-    labels = {label: item.name for item in items for label in (item.synonym, item.name) if label}
-    if source is None or _is_laid_out_alike(source, own, items):
-        table = _read_by_position(Path(source or own).expanduser(), items, settings)
-        data, columns = _events(stream, _filtered(table, labels, settings, stream), items, settings)
-    else:
-        data = _read_by_name(source, items, labels, settings, stream)
-        columns = {name.upper(): name for name in (*data.columns, *data.unusable)} | {"ID": "ID"}
-    return Inputs(data, columns | {label: columns[name] for label, name in labels.items() if name in columns})
+    return stream.path.parent / file.word.strip("'\"").replace("\\", "/"), settings
+
+
+def input_labels(stream: Stream) -> dict[str, str]:
+    """Return the column that each name or synonym in $INPUT stands for."""
+    return {label: item.name for item in _items(stream) for label in (item.synonym, item.name) if label}
+
+
+def conditions(settings: dict[str, list[Option]], key: str) -> list[tuple[str, Line]]:
+    """Return each condition of IGNORE or ACCEPT."""
+    lists = [option for option in settings.get(key, []) if option.value.startswith("(") or key == "ACCEPT"]
+    return [(part, option.line) for option in lists for part in re.split(r"(?i),|\.OR\.", option.value.strip("()"))]
+
+
+def parse_condition(condition: str, line: Line) -> tuple[str, str, str]:
+    """Return a condition's label, its key in COMPARISONS and its value."""
+    match = _CONDITION.fullmatch(condition.strip())
+    if not match or match[2].upper() not in COMPARISONS or re.search(r"(?i)\.(AND|OR)\.", condition):
+        raise line.refusal(f"the $DATA condition '{condition:.60}' cannot be read. Write it as FLAG.EQ.1.")
+    return match[1], match[2].upper(), match[3].strip("'\"")
 
 
 def _items(stream: Stream) -> list[_Item]:
@@ -153,37 +177,29 @@ def _filtered(
     table: Table, labels: dict[str, str], settings: dict[str, list[Option]], stream: Stream, as_text: bool = True
 ) -> Table:
     def holds(condition: str, line: Line) -> Bools:
-        match = _CONDITION.fullmatch(condition.strip())
-        if not match or match[2].upper() not in _TESTS or re.search(r"(?i)\.(AND|OR)\.", condition):
-            raise line.refusal(f"the $DATA condition '{condition:.60}' cannot be read. Write it as FLAG.EQ.1.")
-        name, test, wanted = labels.get(match[1].upper()), match[2].upper(), match[3].strip("'\"")
+        label, test, wanted = parse_condition(condition, line)
+        name = labels.get(label.upper())
         if name not in table.names:
-            raise line.refusal(
-                f"the $DATA condition uses {match[1]}, which {table.source} lacks. Add it or remove that."
-            )
+            raise line.refusal(f"the $DATA condition uses {label}, which {table.source} lacks. Add it or remove that.")
         cells, limit = table.cells[table.names.index(name)], _numbers(pa.array([wanted]), 0)[0]
         values = _numbers(cells, 0)
-        by_value = _TESTS[test](values, limit)
+        by_value = COMPARISONS[test](values, limit)
         if test in (".EQ.", "==", "=", "", ".NE.", "/=") and (as_text or np.isnan(limit)):
-            by_text = _TESTS[test](matches(pa.array(cells).cast(pa.string()), f"^{re.escape(wanted)}$"), True)
+            by_text = COMPARISONS[test](matches(pa.array(cells).cast(pa.string()), f"^{re.escape(wanted)}$"), True)
             if wanted != "." and not np.isnan(limit) and (by_text != by_value).any():
                 stream.notes.append(
-                    f"{line}: {match[0]} compares text, as in NONMEM. With .EQN. other rows would match."
+                    f"{line}: {condition.strip()} compares text, as in NONMEM. With .EQN. other rows would match."
                 )
             return by_text
         if np.isnan(limit):
-            raise line.refusal(f"the $DATA condition '{match[0]:.60}' needs a number. Write one.")
+            raise line.refusal(f"the $DATA condition '{condition.strip():.60}' needs a number. Write one.")
         if np.isnan(values).any():
             raise DataError(_not_a_number(table, name, cells, values))
         return by_value
 
-    def conditions(key: str) -> list[tuple[str, Line]]:
-        lists = [option for option in settings.get(key, []) if option.value.startswith("(") or key == "ACCEPT"]
-        return [(part, option.line) for option in lists for part in re.split(r"(?i),|\.OR\.", option.value.strip("()"))]
-
-    for condition in conditions("IGNORE"):
+    for condition in conditions(settings, "IGNORE"):
         table = table.without(holds(*condition))
-    if accepted := [holds(*condition) for condition in conditions("ACCEPT")]:
+    if accepted := [holds(*condition) for condition in conditions(settings, "ACCEPT")]:
         table = table.without(~np.logical_or.reduce(accepted))
     if len(table.lines) == 0:
         raise DataError(f"{stream.first('DATA')}: no row of {table.source} is left. Check IGNORE and ACCEPT.")

@@ -79,6 +79,21 @@ def first_order(y: Expr, line: Line) -> dict[Expr, Expr]:
     return dict(zip([ONE, *epsilons], parts, strict=True))
 
 
+def logarithm(y: Expr) -> Expr | None:
+    """Return log(Y) if that is linear in the epsilons, as for F * EXP(EPS(1))."""
+    logs: dict[Expr, Expr] = {}
+    for n in ordered([y]):
+        if "epsilon" not in kinds(n):
+            logs[n] = log(n)
+        elif n.op == "exp":
+            logs[n] = n.args[0]
+        elif n.op in ("mul", "div", "select") and all(arg in logs for arg in n.args):
+            a, b = (logs[arg] for arg in n.args[-2:])
+            logs[n] = a + b if n.op == "mul" else a - b if n.op == "div" else select(n.args[0], a, b)
+    epsilons = [used for used in variables([y]) if used.label[0] == "epsilon"]
+    return logs[y] if y in logs and affine(logs[y], epsilons) else None
+
+
 def _slope(root: Expr, by: Expr, line: Line) -> Expr:
     d: dict[Expr, Expr] = {}
     for n in ordered([root]):
@@ -126,6 +141,9 @@ def read_endpoint(y: Expr, flag: Expr, epsilons: list[Parameter], probe: Probe, 
     if flag is ZERO:
         return {"value": y if affine(y, form.keys() - {ONE}) else value}
     if limit := _limit(y, flag, form[ONE], sqrt(residual_variance(form, epsilons)), probe):
+        # Some data hold the limit in DV, where a simulation would not find it.
+        if DV in variables([limit]) and len(levels := np.unique(probe(limit)[probe(flag) != 0])) == 1:
+            limit = limit if DV in variables([flag]) else lift(float(levels[0]))
         return {"value": value, "limit": limit, **censoring(flag, limit, probe)}
     form = first_order(y, line)
     variance, residual = residual_variance(form, epsilons), DV - form[ONE]

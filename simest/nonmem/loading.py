@@ -2,15 +2,41 @@
 
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simest.data import Dataset, read_data
 from simest.errors import ModelError
 from simest.model import Model, ModelSource, load_model
 
+if TYPE_CHECKING:
+    from simest.nonmem.filters import Filter
+
 _SUFFIXES = (".mod", ".ctl", ".con", ".nmctl", ".lst")
 PathName = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A model with its data, and what a control stream says that a model cannot."""
+
+    model: Model
+    data: Dataset | None = None
+    filters: tuple["Filter", ...] = ()
+    logged: str | None = None  # log(Y), where the model has Y only to first order in the epsilons
+    obstacle: str = ""  # why it cannot be simulated
+
+    def simulating(self) -> Model:
+        """Return the model that draws observations as NONMEM would."""
+        if self.obstacle:
+            raise ModelError(self.obstacle)
+        if self.logged is None:
+            return self.model
+        observe = self.model.spec["observe"]
+        rest = observe if isinstance(observe, Mapping) else {}
+        return Model({**self.model.spec, "observe": {**rest, "value": self.logged, "scale": "log"}})
 
 
 def read_nonmem(
@@ -21,25 +47,37 @@ def read_nonmem(
     `estimates` is an .ext file whose final values replace the initial ones. `method` replaces that of $ESTIMATION,
     and `data` the file of $DATA. The dataset's `notes` say what was assumed.
     """
+    loaded = _translated(path, estimates, method, data)
+    assert loaded.data is not None
+    return loaded.model, loaded.data
+
+
+def _translated(path: PathName, estimates: PathName | None, method: str | None, data: Any) -> Loaded:
     from simest.nonmem.importer import translate
 
     return translate(Path(path).expanduser(), None if estimates is None else Path(estimates).expanduser(), method, data)
 
 
-def load_any(
+def load_any(source: ModelSource, folder: Path | None = None, **options: Any) -> tuple[Model, Dataset | None]:
+    """Return just the model and the data that `load` gives."""
+    loaded = load(source, folder, **options)
+    return loaded.model, loaded.data
+
+
+def load(
     source: ModelSource,
     folder: Path | None = None,
     *,
     data: Any = None,
     method: str | None = None,
     estimates: PathName | None = None,
-) -> tuple[Model, Dataset | None]:
+) -> Loaded:
     """Return a model, from a control stream or from anything that `load_model` takes, and its data if it has any."""
     if isinstance(source, str | os.PathLike) and is_control_stream(path := Path(folder or "") / source):
-        return read_nonmem(path, estimates, method=method, data=data)
+        return _translated(path, estimates, method, data)
     if estimates is not None:
         raise ModelError(f"{estimates} holds NONMEM's estimates, but the model is not a control stream. Leave it out.")
-    return load_model(source, folder), None if data is None else read_data(data)
+    return Loaded(load_model(source, folder), None if data is None else read_data(data))
 
 
 def is_control_stream(path: object) -> bool:

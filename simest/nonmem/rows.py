@@ -41,6 +41,8 @@ class Rows:
 
     def add(self, name: str, values: Any) -> Expr:
         while name in self.columns or self.data.find(name):
+            if name in self.columns and np.array_equal(self.columns[name], values):  # as another stream added it
+                return variable("column", name)
             name += "_"
         self.columns[name] = np.ascontiguousarray(values, np.float64)
         return variable("column", name)

@@ -9,6 +9,7 @@ from simest.errors import ModelError
 
 MAX_BYTES, MAX_LINES, MAX_LINE = 20_000_000, 5_000, 5_000
 _READ = "PROBLEM INPUT DATA SUBROUTINES MODEL ABBREVIATED PK PRED DES ERROR MIX THETA OMEGA SIGMA ESTIMATION COVARIANCE"
+_PRIORS = ("PRIOR", "THETAP", "THETAPV")
 _ALIASES = {"INFILE": "DATA", "SUBS": "SUBROUTINES", "THTA": "THETA", "ESTM": "ESTIMATION", "COVR": "COVARIANCE"}
 _NO_BEARING = "SIMULATION SIMULATE SIML ESTIMATE TABLE SCATTERPLOT SIZES TOL WARNINGS CONTR NONPARAMETRIC ETAS PHIS"
 # In a listing, the stream ends where NM-TRAN's or NONMEM's own output begins.
@@ -124,7 +125,7 @@ def read_stream(path: Path) -> Stream:
 
 
 def _record_name(word: str, line: Line) -> str:
-    names = [*_READ.split(), *_ALIASES, *_NO_BEARING.split()]
+    names = [*_READ.split(), *_PRIORS, *_ALIASES, *_NO_BEARING.split()]
     name = Option(word.removesuffix("S") if word in ("THETAS", "OMEGAS", "SIGMAS") else word, "", line).among(names)
     if name is None:
         raise line.refusal(f"${word:.40} is not supported. Remove the record if the model can do without it.")

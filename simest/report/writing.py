@@ -13,6 +13,7 @@ from simest.report.decisions import add_power, add_selections
 from simest.report.drawing import style
 from simest.report.layout import Layout
 from simest.report.page import Page
+from simest.report.procedures import add_bootstrap, add_sse, add_vpc
 
 MAX_LEADING_PARTS = 2  # with more parts than this, their findings on estimation stay out of the top of the page
 MAX_LISTING = 50_000
@@ -68,6 +69,17 @@ def _add_standard(page: Page, results: Results, own: bool, few: bool) -> None:
     if not page.part:
         scenarios = f"{layout.scenarios:,} scenario{'s' * (layout.scenarios != 1)}"
         page.subtitle += f" · {scenarios} · fitted as {', '.join(layout.fits)}"
+    page.warnings += [note for note in results.settings.notes if note not in page.warnings]
+    if results.settings.vpc:
+        page.subtitle = page.subtitle if page.part else f"{results.store.progress().stored:,} simulations"
+        add_vpc(page, results)
+        return
+    if results.settings.bootstrap:
+        add_bootstrap(page, results)
+        add_convergence(page, layout, lead and few)
+        return
+    if results.settings.sse:
+        add_sse(page, results)
     add_power(page, layout, lead)
     add_selections(page, layout)
     if results.settings.summaries:

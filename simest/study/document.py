@@ -3,16 +3,18 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from simest.documents import CONF, mapping, plain, read_yaml
 from simest.errors import ModelError, StudyError, suggest
-from simest.nonmem import is_control_stream, load_any
+from simest.nonmem import Loaded, is_control_stream, load
 from simest.study.functions import Functions, register
+from simest.study.imported import Adoption
 from simest.study.quantities import listed, section
-from simest.study.tables import pack_events, pack_table
+from simest.study.tables import pack_events, pack_table, unpack_events
 
 VARIANT_KEYS = ("model", "override", "define", "design", "truth", "truth_from", "transforms", "fits")
 SHARED_KEYS = ("replicates", "seed", "sample")  # given beside `parts`, these hold for every part
@@ -74,17 +76,32 @@ def patched(base: Mapping[str, Any], patch: Mapping[str, Any]) -> Document:
     return result
 
 
+def _is_table(design: Any) -> bool:
+    is_path = isinstance(design, str | os.PathLike)
+    return hasattr(design, "columns") or (is_path and Path(design).suffix.lower() not in ("", ".yaml", ".yml"))
+
+
+@contextmanager
+def _placed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{place}: {error}") from None
+
+
 class Resolver:
     """Replaces each file name with its content, and each Python function with an entry in `functions`."""
 
     def __init__(self, folder: Path, functions: Functions) -> None:
         self.folder, self.functions = folder, functions
+        self._applied: set[str] = set()  # the filters of the study's own control stream
 
     def document(self, study: Any, prefix: str = "", keys: Iterable[str] = KEYS) -> Document:
         given = mapping(study, prefix.rstrip(".") or "The study", StudyError, tuple(keys))
-        source = given.get("model")
-        if not prefix and "design" not in given and isinstance(source, str | os.PathLike):
-            given |= {"design": {"data": source}} if is_control_stream(self.folder / source) else {}
+        entries = given["fits"].values() if isinstance(given.get("fits"), Mapping) else ()
+        models = [given.get("model"), *(entry.get("model") for entry in entries if isinstance(entry, Mapping))]
+        if keys != VARIANT_KEYS and models[0] is not None and any(map(self._is_stream, models)):
+            given = self._with_streams(given, prefix)
         steps = {"design": self._design, "truth_from": self._source, "factors": self._each(self._factor)}
         steps |= {"fits": self._each(self._fit), "parts": self._each(self._part)}
         resolved = plain(self._apply(given, prefix, steps | self._common()), "The study", StudyError)
@@ -92,6 +109,48 @@ class Resolver:
             return json.loads(json.dumps(resolved, allow_nan=False))
         except (TypeError, ValueError) as error:
             raise StudyError(f"The study can hold only text, finite numbers, lists and mappings: {error}.") from None
+
+    def _is_stream(self, source: Any) -> bool:
+        is_path = isinstance(source, str | os.PathLike)
+        return isinstance(source, Loaded) or (is_path and is_control_stream(self.folder / source))
+
+    def _with_streams(self, given: Document, prefix: str) -> Document:
+        """Return a study in which models, columns and transforms do all that its control streams did."""
+        fits = mapping(given.get("fits") or {"full": {}}, f"{prefix}fits", StudyError)
+        fits = {name: section(entry, f"{prefix}fits.{name}") for name, entry in fits.items()}
+        source, design = given["model"], given.get("design")
+        design = {"data": design} if _is_table(design) else design
+        table = design.get("data") if isinstance(design, Mapping) and self._is_stream(source) else None
+        table = self.folder / table if isinstance(table, str | os.PathLike) else table
+        table = None if isinstance(source, Loaded) or is_control_stream(table) or isinstance(table, Mapping) else table
+        methods = [entry.get("method") for entry in fits.values() if "model" not in entry]
+        with _placed(f"{prefix}model"):
+            method = methods[0] if methods and all(methods) else None
+            own = source if isinstance(source, Loaded) else load(source, self.folder, data=table, method=method)
+        if own.data is not None and (table is not None or (design is None and not prefix)):
+            design = {**(design or {}), "data": own.data}
+        design = None if design is None else self._design(design, f"{prefix}design")
+        data = unpack_events(design["data"]) if design and design.get("data") else None
+        with _placed(f"{prefix}model"):
+            adoption = Adoption(own, data, given.get("simulate", True) is not False)
+        changes = repr([given.get(key) for key in ("override", "factors", "parts")])
+        if adoption.truth is not own.model and re.search("'(observe|model|fits)':", changes):
+            raise StudyError(
+                f"{prefix}model is simulated on the log scale and fitted to first order, so override, variants and "
+                "parts cannot change observe, model or fits. Convert the stream, and state both forms."
+            )
+        for name, entry in fits.items():
+            with _placed(f"{prefix}fits.{name}.model"):
+                fits[name] = adoption.other_fit(entry, self.folder) if "model" in entry else adoption.own_fit(entry)
+        self._applied |= {each.formula for each in own.filters}
+        given = given | {"model": adoption.truth}
+        given |= {"fits": fits} if "fits" in given or fits != {"full": {}} else {}
+        if design is not None:
+            given["design"] = design | ({} if adoption.data is data else {"data": adoption.data})
+        if adoption.notes and not isinstance(given.get("report"), bool):
+            report = section(given.get("report"), f"{prefix}report")
+            given["report"] = report | {"notes": list(dict.fromkeys([*listed(report.get("notes")), *adoption.notes]))}
+        return given
 
     def _common(self) -> dict[str, Any]:
         statistics = self._each(lambda function, place: register(function, self.functions, place))
@@ -121,10 +180,15 @@ class Resolver:
         return Resolver(path.parent, self.functions), read_yaml(path, StudyError)
 
     def _model(self, source: Any, place: str, method: str | None = None) -> Document:
-        try:
-            return load_any(source, self.folder, method=method)[0].spec
-        except ModelError as error:
-            raise ModelError(f"{place}: {error}") from None
+        with _placed(place):
+            loaded = load(source, self.folder, method=method)
+            for each in (each for each in loaded.filters if each.formula not in self._applied):
+                raise each.line.refusal(
+                    f"$DATA cannot apply '{each.formula:.60}' from here. Remove it, and write a drop transform."
+                )
+            if not re.search(r"(^|\.)fits\.", place) and loaded.simulating() is not loaded.model:
+                raise ModelError("Y is not linear in EPS, which a variant cannot simulate. Make it a part of its own.")
+            return loaded.model.spec
 
     def _part(self, source: Any, place: str) -> Document:
         resolver, part = self._follow(source, "study")
@@ -142,8 +206,7 @@ class Resolver:
         }
 
     def _design(self, source: Any, place: str) -> Document:
-        is_path = isinstance(source, str | os.PathLike)
-        if hasattr(source, "columns") or (is_path and Path(source).suffix.lower() not in ("", ".yaml", ".yml")):
+        if _is_table(source):
             source = {"data": source}
         resolver, design = self._follow(source, "design")
         arms = resolver._each(lambda arm, where: resolver._within(arm, where, population=resolver._population))

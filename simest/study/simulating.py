@@ -7,7 +7,8 @@ import numpy as np
 
 from simest.data import read_data
 from simest.errors import StudyError
-from simest.model import ModelSource, load_model
+from simest.model import ModelSource
+from simest.nonmem import load
 from simest.simulation import draw
 from simest.study.design import design_data
 
@@ -24,7 +25,8 @@ def simulate(model: ModelSource, design_or_data: Any, seed: int | None = None) -
     """
     if seed is not None and not (isinstance(seed, int | np.integer) and seed >= 0):
         raise StudyError(f"seed is {seed!r:.40}. Give a whole number that is 0 or more.")
-    model, rng = load_model(model), np.random.default_rng(seed)
     is_design = isinstance(design_or_data, Mapping)
-    data = design_data(design_or_data, model, rng) if is_design else read_data(design_or_data)
+    loaded = load(model, data=None if is_design else design_or_data)
+    model, rng = loaded.simulating(), np.random.default_rng(seed)
+    data = design_data(design_or_data, model, rng) if is_design else read_data(loaded.data)
     return draw(model, data, rng).data.to_frame()

@@ -158,7 +158,7 @@ def _mask(entry: Any, place: str, words: Vocabulary) -> Apply:
 
 
 def _drop(entry: Any, place: str, words: Vocabulary) -> Apply:
-    kinds = ("subjects", "observations", "columns")
+    kinds = ("subjects", "observations", "rows", "columns")
     kind = one_of(section(entry, place, kinds), place, kinds)
     if kind == "columns":
         names = [str(name) for name in listed(entry[kind])]
@@ -170,9 +170,11 @@ def _drop(entry: Any, place: str, words: Vocabulary) -> Apply:
     def apply(data: Dataset, context: Context) -> Dataset:
         rows = condition.holds(data, context.scope)
         if context.invented and "DV" in condition.formula.names:
-            rows = _before_any_dose(data) & (kind == "observations")
+            rows = _before_any_dose(data) & (kind != "subjects") & data.observed
         if kind == "observations":
             return without_observations(data, rows)
+        if kind == "rows":
+            return data.select(~rows)
         return data.select(~np.logical_or.reduceat(rows, data.offsets[:-1])[data.subject])
 
     return apply

@@ -1,0 +1,85 @@
+"""Stored fits in the words of PsN: the table raw_results, and filters written as `ofv.lt.600`."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from simest.model import Model
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from simest.analysis.results import Results
+
+FLAGS = {
+    "minimization_successful": "converged",
+    "covariance_step_successful": "covariance_ok",
+    "estimate_near_boundary": "at_boundary",
+}
+_COLUMNS = """
+    model problem subproblem covariance_step_run minimization_successful covariance_step_successful
+    covariance_step_warnings estimate_near_boundary rounding_errors zero_gradients final_zero_gradients hessian_reset
+    s_matrix_singular significant_digits condition_number est_methods nburn_set burn_in_iter burn_in_conv
+    model_run_time subprob_est_time subprob_cov_time ofv
+""".split()  # noqa: SIM905
+_SIGNS = {"eq": "==", "ne": "!=", "gt": ">", "ge": ">=", "lt": "<", "le": "<="}
+
+
+def psn_formula(text: str) -> str:
+    """Return PsN's comma-separated conditions as one formula. Any other text is taken to be a formula already."""
+    matches = [re.fullmatch(r"(?i)(\w+)\.(eq|ne|gt|ge|lt|le)\.(\S+)", part.strip()) for part in text.split(",")]
+    if all(matches):
+        text = " and ".join(f"{match[1]} {_SIGNS[match[2].lower()]} {match[3]}" for match in matches if match)
+    return re.sub(r"\w+", lambda word: FLAGS.get(word[0], word[0]), text)
+
+
+def positional_names(model: Model) -> dict[str, str]:
+    """Return NONMEM's name of each parameter, in NONMEM's order."""
+    names = {name: f"THETA{k}" for k, name in enumerate(model.thetas, 1)}
+    for matrix, key in (("OMEGA", "eta"), ("SIGMA", "epsilon")):
+        order = list(model.spec.get(key) or {})
+        for i, a in enumerate(order, 1):
+            for j, b in enumerate(order[:i], 1):
+                own = [a] if i == j else [f"cov_{b}_{a}", f"cov_{a}_{b}"]
+                names |= {name: f"{matrix}({i},{j})" for name in own if name in model.index}
+    return names
+
+
+def scored_fits(results: "Results") -> "DataFrame":
+    """Return the fits with `kept` and the other columns that the settings add, in the order of their replicates."""
+    return results.sql("SELECT * FROM fits ORDER BY scenario, replicate")
+
+
+def raw_results(results: "Results", original: dict[str, Any] | None = None) -> "DataFrame":
+    """Return one row for each fit, under PsN's columns. Those that describe NONMEM's own search are empty.
+
+    A bootstrap gives the `original` fit, which comes first as model 0. Other studies get `hypothesis` and `sample`.
+    """
+    import pandas as pd
+
+    fits, names, spec = scored_fits(results), list(results.names.fits), results.spec
+    if original is not None:
+        fits = pd.concat([pd.DataFrame([{"model": names[0], "replicate": -1, **original}]), fits], ignore_index=True)
+    fits = fits.sort_values("model", key=lambda column: column.map(names.index), kind="stable", ignore_index=True)
+    models = {name: Model(spec["fits"].get(name, {}).get("model") or spec["model"]) for name in names}
+    alternatives = [name for name in names if "model" in spec["fits"].get(name, {"model": None})]
+    table: dict[str, Any] = {}
+    if original is None:
+        numbered = {name: f"mc-alternative_{k}" for k, name in enumerate(alternatives, 1)}
+        table = {"hypothesis": [numbered.get(name, "simulation") for name in fits["model"]]}
+        table["sample"] = fits["replicate"] + 1
+    table |= dict.fromkeys(_COLUMNS, float("nan")) | {"model": fits["replicate"] + 1, "problem": 1, "subproblem": 1}
+    table |= {theirs: fits[ours].astype(int) for theirs, ours in FLAGS.items()}
+    table["covariance_step_run"] = (fits["covariance_status"] != "skipped").astype(int)
+    table |= {name: fits[name] for name in ("condition_number", "ofv")}
+
+    places: dict[str, str] = {}
+    for model in models.values():
+        places |= {name: place for name, place in positional_names(model).items() if name not in places}
+    order = sorted(places, key=lambda name: "TOS".index(places[name][0]))
+    labels = {name: places[name] if re.fullmatch(r"(ETA|EPS)\d+|cov_.*", name) else name for name in order}
+    labels = {name: label if list(labels.values()).count(label) == 1 else name for name, label in labels.items()}
+    table |= {labels[name]: fits[name] for name in order if name in fits}
+    table |= {f"se{labels[name]}": fits[f"se_{name}"] for name in order if f"se_{name}" in fits}
+    etas = [name for name in order if f"shrinkage_{name}" in fits]
+    table |= {f"shrinkage_eta{k}(%)": fits[f"shrinkage_{name}"] for k, name in enumerate(etas, 1)}
+    return pd.DataFrame(table)

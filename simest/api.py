@@ -1,0 +1,44 @@
+"""The public `load_model`, `fit` and `evaluate`, which take a NONMEM control stream as well as any other model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simest.errors import DataError
+from simest.model import Model, ModelSource
+from simest.nonmem import is_control_stream, load_any
+
+if TYPE_CHECKING:
+    from simest.estimation import Fit
+
+
+def load_model(source: ModelSource, folder: Path | None = None) -> Model:
+    """Return the model in a YAML file, a control stream or a mapping, or the packaged one of that name."""
+    return load_any(source, folder)[0]
+
+
+def fit(model: ModelSource, data: Any = None, **options: Any) -> "Fit":
+    """Estimate a model's parameters. A control stream reads `data` by its own rules, and by default its own file.
+
+    The options are `method`, `starts`, `covariance`, `values` and `order_like`, as in `simest.estimation.fit`.
+    """
+    from simest import estimation
+
+    return estimation.fit(*_inputs(model, data, options.get("method")), **options)
+
+
+def evaluate(model: ModelSource, data: Any = None, **options: Any) -> "Fit":
+    """Return the result at the model's own values, as NONMEM's MAXEVAL=0 does.
+
+    The options are `method`, `etas`, `starts`, `covariance` and `values`, as in `simest.estimation.evaluate`.
+    """
+    from simest import estimation
+
+    return estimation.evaluate(*_inputs(model, data, options.get("method")), **options)
+
+
+def _inputs(model: ModelSource, data: Any, method: str | None) -> tuple[ModelSource, Any]:
+    if is_control_stream(model):
+        return load_any(model, data=data, method=method)
+    if data is None:
+        raise DataError("Only a control stream names its own data. Give the data after the model.")
+    return model, data

@@ -1,0 +1,30 @@
+"""`simest bootstrap`: fit a model to resamples of its subjects."""
+
+from simest.cli.psn import Parser, keep_formula, recompute, words
+
+_SKIPS = {"skip_estimate_near_boundary": "not at_boundary", "skip_covariance_step_terminated": "covariance_ok"}
+
+
+def main(arguments: list[str]) -> None:
+    parser = Parser("bootstrap", "Fit a model to its data, and then to resamples of the subjects.", 200)
+    add, on = parser.option, {"action": "store_true"}
+    add("stratify_on", "columns whose groups keep their share of the subjects", type=words, metavar="A,B")
+    add("sample_size", "the subjects in a resample (as many as in the data)", type=int, metavar="N")
+    add("keep_covariance", "run the covariance step in every resample", dest="covariance", **on)
+    add("skip_estimate_near_boundary", "leave out fits that end on a boundary", **on)
+    add("skip_covariance_step_terminated", "run the covariance step, and leave out fits where it fails", **on)
+    add("out_filter keep", "the fits to summarise, or all (converged)", dest="keep", type=keep_formula)
+    add("recompute", "summarise a finished run again, with no fit", metavar="DIR")
+    given = parser.read(arguments)
+    if "skip_covariance_step_terminated" in given:
+        given["covariance"] = True
+    if skips := [condition for option, condition in _SKIPS.items() if given.pop(option, False)]:
+        kept = given.get("keep", "converged")
+        given["keep"] = " and ".join(skips if kept == "all" else [f"({kept})", *skips])
+    if "recompute" in given:
+        recompute(given["recompute"], **({"keep": given["keep"]} if "keep" in given else {}))
+        return
+
+    from simest.procedures import bootstrap
+
+    bootstrap(**given)
