@@ -6,6 +6,7 @@ from simest.estimation.modes import INFINITY
 from simest.estimation.objective import accept, move_machine, objective, sum_score_products
 from simest.estimation.state import (
     AT_BOUND,
+    BEGIN,
     DESCEND,
     DEVIATION,
     DIFFERENTIATE,
@@ -29,12 +30,12 @@ DIFFERENCE = 3e-4  # the step for the Hessian, in conditional standard errors
 @compiled
 def act(s: Search, action: int) -> None:
     m = s.machine
-    if action in (EVALUATE, DESCEND):
+    if action in (EVALUATE, BEGIN, DESCEND):
         set_values(m)
         for k in range(s.count):
             parameter = m.parameters[s.places[k]]
             s.trial_x[k] = first_lane(log(parameter) if s.kinds[k] == LOGARITHM else parameter)
-            if action == DESCEND:
+            if action != EVALUATE:
                 s.trial_x[k] = min(max(s.trial_x[k], s.lower[k]), s.upper[k])
                 if s.kinds[k] == DEVIATION and abs(s.trial_x[k]) < 1e-30:  # 0 is a stationary point
                     s.trial_x[k] = 0.01
@@ -50,7 +51,7 @@ def act(s: Search, action: int) -> None:
         _keep_definite(s)
     elif action == DIFFERENTIATE:
         _differentiate(s)
-    elif action == EVALUATE or s.improved:
+    elif action in (EVALUATE, BEGIN) or s.improved:
         s.tolerance = FINEST
         accept(s, objective(s, False))
     if (action in (EVALUATE, DESCEND, RESUME) or s.improved) and s.ofv < INFINITY:

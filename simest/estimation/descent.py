@@ -48,7 +48,7 @@ def _reevaluate(s: Search, tolerance: float) -> None:
 
 @compiled
 def _take_steps(s: Search) -> None:
-    steps, at_restart, s.leaps = 0, INFINITY, 6
+    steps, at_restart, s.leaps = 0, INFINITY, 8
     _start_hessian(s, 0.1)
     while s.evaluations < s.budget:
         gain = _choose_step(s)
@@ -144,7 +144,7 @@ def _search_line(s: Search, gain: float) -> float:
         if ofv <= s.ofv - 1e-4 * share * gain:
             return ofv
         # The OFV jumps where a mode passes a kink. While the optimum is still far, trust the gradient over a jump.
-        is_downhill = ofv < s.ofv + 3.0 and abs(_dot(s.trial_gradient, s.step, s.count)) < 0.7 * gain
+        is_downhill = ofv < s.ofv + 12.0 and abs(_dot(s.trial_gradient, s.step, s.count)) < 0.7 * gain
         if s.machine.full.time_slopes and is_downhill and share * gain > 0.5 and s.leaps:
             s.leaps -= 1
             return ofv

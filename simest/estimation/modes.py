@@ -79,10 +79,15 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
         s.passes += 1
         value, decrement = m.inner[0], m.decrement[0]
         noise = where(expected < 1e-4, 1e-4, 0.0)  # a step this small is right, whatever rounding says
-        better = ((value < best + noise) | (abs(m.pin[0]) > 0.0)) & (decrement < INFINITY)
-        settled = active & better & ((decrement <= s.tolerance) | ((last < 1e-7) & (decrement > 0.25 * last)))
+        better = (value < best + where(m.pin[0] == 0.0, noise, 1.0)) & (decrement < INFINITY)
+        settled = (
+            active
+            & better
+            & ((decrement <= s.tolerance) | ((last < 1e-7) & (decrement > 0.25 * last) & (decrement < 1e-5)))
+        )
         if m.full.time_slopes:
-            before, troubled = m.pin[0], troubled | ~better
+            before, troubled = where(active & ~better, 0.0, m.pin[0]), troubled | ~better
+            m.pin[0] = before
             is_checked |= settled & (before > 0.0) & (m.gap[0] > 0.0)
             settled = _mind_kinks(s, active & better, settled, troubled, is_checked)
             is_checked &= abs(m.pin[0]) > 0.0
@@ -100,7 +105,9 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
         # A lane that got worse goes back along its step, to the minimum of a parabola. One with no finite value yet
         # retreats to 0 and, if it has none there either, gives up.
         ahead, back = active & better, active & ~better
-        crawling = ahead & (m.is_exact[0] == 0.0) & (m.pin[0] == 0.0) & (best < INFINITY) & (best - value > 0.8 * expected)
+        crawling = (
+            ahead & (m.is_exact[0] == 0.0) & (m.pin[0] == 0.0) & (best < INFINITY) & (best - value > 0.8 * expected)
+        )
         if any_of(crawling):
             _lengthen(s, crawling)
             decrement = m.decrement[0]
@@ -122,6 +129,7 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
         stuck |= hopeless
         active &= ~hopeless
         is_full = not m.splits or not (is_hunt or any_of(active & ~(decrement * length * length < 30.0 * s.tolerance)))
+    stuck |= ~(m.decrement[0] < (50.0 if is_hunt else 1.0))
     for i in range(count):
         m.step[i] = where(stuck, 0.0, m.step[i])
     m.decrement[0] = where(stuck, 0.0, m.decrement[0])

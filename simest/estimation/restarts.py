@@ -18,7 +18,7 @@ SHARES = (0.04, 0.96, 0.5, 0.15, 0.85, 0.015, 0.985, 0.3, 0.7)  # a small class 
 
 def search(searcher: Searcher, model: Model, values: Floats, starts: int | None) -> Point:
     """Return the best point found, and leave the searcher there."""
-    searcher.start(state.DESCEND, values)
+    _descend(searcher, values, starts)
     if starts == 1 and not searcher.search.are_classes_alike:
         confirm_modes(searcher, state.RECHECK)
         return searcher.point()
@@ -31,7 +31,7 @@ def search(searcher: Searcher, model: Model, values: Floats, starts: int | None)
         if is_at_best:
             searcher.set_rival(best)
         centre = best.published[: len(values)] if math.isfinite(best.ofv) else values
-        searcher.start(state.DESCEND, _start(model, values, centre, tried, rng))
+        _descend(searcher, _start(model, values, centre, tried, rng), starts)
         tried, is_at_best = tried + 1, False
         margin = 3.0 if is_rugged else -BETTER if _is_sound(best) else BETTER  # lower modes may yet make up a gap
         if searcher.search.outcome != state.MERGED and searcher.search.ofv < best.ofv + margin:
@@ -49,6 +49,16 @@ def search(searcher: Searcher, model: Model, values: Floats, starts: int | None)
     if not is_at_best:
         searcher.restore(best)
     return best
+
+
+def _descend(searcher: Searcher, values: Floats, starts: int | None) -> None:
+    """Where dose events move with the etas, second modes are the rule, and the wrong ones would lead a descent astray."""
+    if starts == 1 or not searcher.kernel.has_kinks:
+        searcher.start(state.DESCEND, values)
+    else:
+        searcher.start(state.BEGIN, values)
+        searcher.act(state.HUNT)
+        searcher.act(state.RESUME)
 
 
 def confirm_modes(searcher: Searcher, hunt: int) -> bool:

@@ -3,8 +3,8 @@
 from simest.kernels.machine import Machine
 from simest.kernels.memory import Indices, Numbers, Run, Struct, struct
 
-# What `actions.act` can be asked to do. All but the first two begin at the point last accepted.
-EVALUATE, DESCEND, RESUME, RECHECK, HUNT, DIFFERENTIATE = range(6)
+# What `actions.act` can be asked to do. All but the first three begin at the point last accepted.
+EVALUATE, BEGIN, DESCEND, RESUME, RECHECK, HUNT, DIFFERENTIATE = range(7)
 # How a descent ended.
 SETTLED, STALLED, EXHAUSTED, NOT_FINITE, MERGED = range(5)
 # The scale on which a free parameter is searched. SDs may change sign, so that 0 is no wall for them.

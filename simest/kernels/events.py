@@ -166,6 +166,8 @@ def _note_kinks(m: Machine, s: Solver, row: Run) -> None:
         scale = 1.0 / (dose[LAG] + dose[DUE + s.time_size])
         for back in range(2):
             gap = (dose[DUE] - back * dose[INTERVAL] - row[TIME]) * scale
-            nearer = (row[MDV] == 0.0) & (moves > 0.0) & (dose[GIVEN if back else LEFT] > 0.0) & (abs(gap) < abs(m.gap[0]))
+            nearer = (
+                (row[MDV] == 0.0) & (moves > 0.0) & (dose[GIVEN if back else LEFT] > 0.0) & (abs(gap) < abs(m.gap[0]))
+            )
             for c in range(s.time_size):
                 m.gap[c] = where(nearer, dose[DUE + c] * scale if c else gap, m.gap[c])

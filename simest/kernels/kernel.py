@@ -29,6 +29,7 @@ class Kernel:
         self.effect_names = tuple(effect.name for effect in self.effects)
         self.parts = {name: slice(*ends) for name, ends in description["parts"].items()}
         self.is_linear = not description["solvers"]["full"]["integrated_count"]
+        self.has_kinks = bool(description["solvers"]["full"]["time_slopes"])
         self.classes = np.array(structure.classes, dtype=float).reshape(len(structure.classes), -1)
         self.machine = m = self.new_machine()
         self.values: Floats = m.__dict__["_values"]

@@ -143,7 +143,8 @@ class Subjects:
         if is_laplace:
             traces = [total(weights[i][j] * bend[i][j] for i in size for j in size) for bend in self.bends]
             by_direction = [
-                x + 0.5 * total(traces[a] * pair(a, m, likelihood.sums) for a in self.inner) for m, x in enumerate(by_direction)
+                x + 0.5 * total(traces[a] * pair(a, m, likelihood.sums) for a in self.inner)
+                for m, x in enumerate(by_direction)
             ]
 
         def change(k: int, by_direction: Vector, by_loading: Matrix) -> Expr:
@@ -152,7 +153,8 @@ class Subjects:
                 result += dot(by_loading[a], [self._by(row[a], k) for row in self.loadings])
                 if is_laplace:
                     result += (
-                        0.5 * likelihood.sums[(a,)]
+                        0.5
+                        * likelihood.sums[(a,)]
                         * total(weights[i][j] * self._by(self.bends[a][i][j], k) for i in size for j in size)
                     )
             return result
@@ -189,9 +191,7 @@ class Subjects:
             for index, entry in sums.items()
             if index and index[0] in self.inner
         }
-        information = {
-            index: ZERO if entry is ZERO else remember(entry) for index, entry in self.information.items()
-        }
+        information = {index: ZERO if entry is ZERO else remember(entry) for index, entry in self.information.items()}
         shifts = [direction - remember(direction) for direction in directions]
         slopes = [old[(a,)] + total(old[min(a, m), max(a, m)] * x for m, x in enumerate(shifts)) for a in self.inner]
         gradient = self._gradient(slopes)
