@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from simest.arrays import Floats, Ints
 
 Z = float(ndtri(0.975))
 RESAMPLES = 10_000
 Cutoffs = Sequence[float]  # the cut-off, then its lower and upper 95% limits, which differ only if it is calibrated
+_MARGIN = 1e-3  # keeps the probit of 0 and of 1 finite
 _LARGEST_DRAW = 50  # subjects resampled one by one per step; the sum of more is taken as normal
 
 
@@ -28,6 +29,12 @@ class Curve:
         low = self.power - np.hypot(self.power - self.low, self.power - strict)
         high = self.power + np.hypot(self.high - self.power, lenient - self.power)
         return Curve(self.sizes, self.power, low.clip(0, 1), high.clip(0, 1))
+
+    def filled(self) -> "Curve":
+        """Return the curve at many sizes between its own, interpolated as `crossing` does."""
+        sizes = np.union1d(self.sizes, np.linspace(self.sizes[0], self.sizes[-1], 200))
+        probits = ndtri(np.clip([self.power, self.low, self.high], _MARGIN, 1 - _MARGIN))
+        return Curve(sizes, *(ndtr(np.interp(np.sqrt(sizes), np.sqrt(self.sizes), own)) for own in probits))
 
     def needed(self, target: float) -> tuple[float, float, float]:
         """Return the size that gives the target power, and the sizes at which the band reaches it."""
@@ -49,7 +56,7 @@ def crossing(sizes: Floats, power: Floats, target: float) -> float:
     if not len(short):
         return float(sizes[0])
     pair = slice(short[-1], short[-1] + 2)
-    margin = min(1e-3, target / 2, (1 - target) / 2)
+    margin = min(_MARGIN, target / 2, (1 - target) / 2)
     root = np.interp(ndtri(target), ndtri(np.clip(power[pair], margin, 1 - margin)), np.sqrt(sizes[pair]))
     return float(np.ceil(root**2 - 1e-9))
 

@@ -43,8 +43,9 @@ def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
         ("relative_bias", "Relative bias (%)", 0, 30),
         ("coverage", f"Coverage of the {nominal:g}% interval (%)", nominal, -25),
     ):
-        if rows[measure].notna().any():
-            page.heat(rows, layout.keys, "parameter", measure, caption, centre, span)
+        scored = rows[rows["parameter"].isin(rows["parameter"][rows[measure].notna()])]
+        if len(scored):
+            page.heat(scored, layout.keys, "parameter", measure, caption, centre, span)
     absolute = ["truth", "mean", "bias", "bias_mcse", "rmse", "rmse_mcse"]
     caption = "Estimates in their own units"
     page.table(

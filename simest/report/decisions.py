@@ -136,9 +136,11 @@ def _power_figure(curves: Sequence[Sizing], labels: Sequence[str], size: str, ta
     figure, axes = new_figure(height=3.1, legend=-(-len(curves) // 3) if len(curves) > 1 else 0)
     panel = axes[0, 0]
     for sizing, colour in zip(curves, COLOURS, strict=False):
-        curve, needed = sizing.curve, sizing.curve.needed(target)[0]
+        curve, needed = sizing.curve.filled(), sizing.curve.needed(target)[0]
         panel.fill_between(curve.sizes, 100 * curve.low, 100 * curve.high, color=colour, alpha=0.15, linewidth=0)
-        panel.plot(curve.sizes, 100 * curve.power, "o-" if sizing.method == "simulation" else "-", color=colour)
+        panel.plot(curve.sizes, 100 * curve.power, color=colour)
+        if sizing.method == "simulation":
+            panel.plot(sizing.curve.sizes, 100 * sizing.curve.power, "o", color=colour)
         if needed > curve.sizes[0]:
             panel.plot([needed, needed], [0, 100 * target], ":", color=colour, linewidth=1)
     panel.axhline(100 * target, color=GREY, linestyle="--", linewidth=1)

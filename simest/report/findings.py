@@ -40,7 +40,7 @@ def smallest_design(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
         f"Smallest design with RMSE under {RMSE_LIMITS['theta']}% for thetas and {RMSE_LIMITS['eta']}% for variances"
     )
     if len(enough):
-        others = f"{len(enough)} of the {len(hardest)} scenarios are precise enough."
+        others = f"The bar is met in {len(enough)} of the {len(hardest)} scenarios."
         detail = f"It takes {observations[best]:,.0f} observations, and its nearest to the bar is {limit}. {others}"
         page.answer(topic, best, detail)
     else:

@@ -57,7 +57,7 @@ def classification_rates(found: Ints, true: Ints, count: int) -> list[float]:
 
 
 def subject_columns(fit: "Fit", data: Dataset, layout: Layout) -> Row:
-    columns = {name: _first(data, name) for name in layout.covariates if name in data.columns}
+    columns: Row = {name: _first(data, name) for name in layout.covariates if name in data.columns}
     columns["ofv"] = fit.subject_ofv
     columns.update(zip(fit.effects, fit.etas.T, strict=True))
     if layout.individual:
@@ -72,7 +72,7 @@ def subject_columns(fit: "Fit", data: Dataset, layout: Layout) -> Row:
 
 def true_columns(draw: "Draw | None", design: Dataset, origin: Floats | None, layout: Layout) -> Row:
     """Return what the simulator knows of the fitted subjects. `origin` is their number in it, or NaN."""
-    columns = {f"true_{name}": _first(design, name) for name in layout.true_covariates}
+    columns: Row = {f"true_{name}": _first(design, name) for name in layout.true_covariates}
     if draw is not None:
         columns["true_class"] = draw.classes
         columns.update(zip(_named("true_", tuple(draw.effects)), draw.etas.T, strict=True))

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import simest
-from simest.analysis.power import Noncentrality, crossing
+from simest.analysis.power import Curve, Noncentrality, crossing
 from tests.analysis.synthetic import write_store, z_trials
 
 TEST = {"full": "full", "reduced": "reduced"}
@@ -78,6 +78,12 @@ def test_the_size_needed_is_exact_for_a_z_test_and_never_extrapolated():
     assert crossing(sizes, power, 0.8) == np.ceil(((1.96 + stats.norm.ppf(0.8)) / EFFECT) ** 2)
     assert np.isnan(crossing(sizes, power, 0.99))
     assert crossing(sizes, power, 0.1) == 50
+
+
+def test_the_drawn_curve_is_that_of_a_z_test_between_its_points():
+    sizes = np.array([8.0, 24.0, 60.0])
+    curve = Curve(sizes, *[stats.norm.cdf(0.5 * sizes**0.5 - 1.96)] * 3).filled()
+    assert curve.power == pytest.approx(stats.norm.cdf(0.5 * curve.sizes**0.5 - 1.96))
 
 
 def test_a_trial_without_a_usable_fit_does_not_pass(tmp_path):
