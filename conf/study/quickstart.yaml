@@ -4,10 +4,9 @@ factors:
   N: [8, 16, 24, 48, 96]
   schedule:
     variants:
-      rich: {}
-      spread: {design: {samples: [0.5, 3, 24]}}
-      early: {design: {samples: [0.5, 1, 4]}}
-      late: {design: {samples: [2, 8, 24]}}
+      eight_samples: {}
+      three_spread_out: {design: {samples: [0.5, 3, 24]}}
+      three_early: {design: {samples: [0.5, 1, 4]}}
 design: rich
 fits:
   full: {}
