@@ -16,6 +16,4 @@ fits:
   right: {starts: 1, covariance: false}
 store: {subjects: false, observations: [DV, IPRED], epsilon_shrinkage: true, precision: single}
 replicates: 10
-# The OFV of zero-order absorption has a kink wherever a subject's duration meets a sample time, and a search that
-# stops on one is marked failed. Leaving those out would leave that pair without its sparse designs.
-report: {module: savic_karlsson.structure, figures: [], keep: all}
+report: {module: savic_karlsson.structure, figures: []}

@@ -9,12 +9,11 @@ def add_choice(page: Page, results: Results, factors: dict[str, str], wrong: str
     """Add how often the fit `right` has a lower BIC than the fit `wrong`, by the factors under these labels."""
     rows = results.sql(
         f"SELECT {', '.join(f'r.factor_{factor} AS {label}' for label, factor in factors.items())}, "
-        "w.ofv - r.ofv AS ofv_gap, 100.0 * (r.bic < w.bic)::DOUBLE AS right_chosen, "
-        "100.0 * r.converged::DOUBLE AS right_converged, 100.0 * w.converged::DOUBLE AS wrong_converged "
+        "w.ofv - r.ofv AS ofv_gap, 100.0 * (r.bic < w.bic)::DOUBLE AS right_chosen "
         "FROM fits r JOIN fits w USING (scenario, replicate) "
         "WHERE r.model = 'right' AND w.model = 'wrong' AND r.kept AND w.kept"
     )
-    table = series.averaged(rows, list(factors), ["ofv_gap", "right_chosen", "right_converged", "wrong_converged"])
+    table = series.averaged(rows, list(factors), ["ofv_gap", "right_chosen"])
     page.table(table, "OFV of the wrong model less that of the right one, and the choice by BIC (%)", "choices")
     text = f"Closing: datasets (%) in which the OFV, penalised as BIC, prefers the right model to {wrong}"
     series.claim(page, text, 100, rows["right_chosen"])

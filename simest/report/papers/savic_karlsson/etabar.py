@@ -31,7 +31,9 @@ def add(page: Page, results: Results) -> None:
         for panel, expected, name in ((top, 0, "ETABAR"), (bottom, 100 * ALPHA, f"Fits with p < {ALPHA} (%)")):
             panel.axhline(expected, color=GREY, linewidth=1)
             panel.set(xlabel=label, ylabel=name)
-    page.figure(figure, "Figure 2. Mean ETABAR, and how often its test rejects. Shrinkage is listed by design.")
+    page.figure(
+        figure, "Figure 2. Mean ETABAR, and how often its test rejects. Shrinkage is listed by design.", "figure2"
+    )
     page.table(table, "ETABAR by design; significant is in percent", "etabar", folded=True)
 
     first, last = (rows[rows["sample"] == sample] for sample in MOVED)

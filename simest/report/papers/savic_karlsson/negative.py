@@ -18,9 +18,9 @@ def add(page: Page, results: Results) -> None:
     table = series.averaged(rows, ["subjects", "model"], ["shrinkage", "negative"])
     page.table(table, "Shrinkage of eta_CL, and the share of datasets in which it is negative (%)", "negative")
     many, few = (rows[rows["subjects"] == size] for size in (rows["subjects"].max(), rows["subjects"].min()))
-    for text, paper, own, model, value in (
-        ("shrinkage (%) of eta_CL at the true values", series.POSITIVE, many, "true_values", "shrinkage"),
-        ("shrinkage (%) of eta_CL with its variance halved", series.NEGATIVE, many, "halved_variance", "shrinkage"),
-        ("small, rich studies (%) with negative shrinkage", series.POSITIVE, few, "estimated", "negative"),
+    for text, paper, own, model in (
+        ("shrinkage (%) of eta_CL at the true values", series.POSITIVE, many, "true_values"),
+        ("shrinkage (%) of eta_CL with its variance halved", series.NEGATIVE, many, "halved_variance"),
+        ("shrinkage (%) of eta_CL, fitted in a small, rich study", series.NEGATIVE, few, "estimated"),
     ):
-        series.claim(page, f"Closing: {text}", paper, own[own["model"] == model][value])
+        series.claim(page, f"Closing: {text}", paper, own[own["model"] == model]["shrinkage"])

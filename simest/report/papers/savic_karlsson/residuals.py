@@ -27,13 +27,13 @@ def add(page: Page, results: Results) -> None:
         series.curve(axes[0, 2], table[table["model"] == model], "shrinkage", "slope", label=model, color=colour)
     series.shrinkage_axis(axes[0, 2], "Slope of |IWRES| on IPRED", "Epsilon shrinkage (%)", "", 0)
     series.legend(axes[0, 2])
-    page.figure(figure, "Figure 8. Two datasets, and the regression slope in every design.")
+    page.figure(figure, "Figure 8. Two datasets, and the regression slope in every design.", "figure8")
     page.table(table, "Slope of |IWRES| on IPRED", "slopes", folded=True)
     rich = series.richest(wrong)["slope"]
-    series.claim(page, "6. Slope of |IWRES| on IPRED with the most samples", series.NEGATIVE, rich)
+    series.claim(page, "6. Slope of absolute IWRES on IPRED with the most samples", series.NEGATIVE, rich)
     wrong = wrong.assign(lost=1 - wrong["slope"] / rich.mean())
     series.claim(
         page, "6. Share of that slope lost at the fewest samples", series.POSITIVE, series.change(wrong, "lost")
     )
-    series.claim_onset(page, "the slope of |IWRES| is halved", series.onset(wrong, wrong["lost"], 0.5))
+    series.claim_onset(page, "the slope of absolute IWRES is halved", series.onset(wrong, wrong["lost"], 0.5))
     add_choice(page, results, {"samples": "KEEP"}, "a wrong error model")

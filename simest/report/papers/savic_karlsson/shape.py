@@ -50,7 +50,9 @@ def add(page: Page, results: Results) -> None:
             series.shrinkage_axis(panel, "", f"{kind} shrinkage (%)", value.replace("_", " ").capitalize())
     for panel in axes[:2].flat:
         series.legend(panel)
-    page.figure(figure, "Figure 1. Above, single datasets with their earliest samples removed. Below, every design.")
+    page.figure(
+        figure, "Figure 1. Above, single datasets with their earliest samples removed. Below, every design.", "figure1"
+    )
     page.table(table, "Distances from the normal distribution", "distances", folded=True)
     for name, own in rows.groupby("of", sort=False):
         for value in ("distance", "shape_distance"):

@@ -28,8 +28,7 @@ def add(page: Page, results: Results) -> None:
     page.section(
         "DV against IPRED hides a wrong structure",
         "Both models are fitted. Scatter is the root mean square of DV - IPRED, in percent of the mean DV, and the "
-        "excess is the wrong model's less the right one's. Fits that stopped short of convergence are used, and the "
-        "table of choices counts them.",
+        "excess is the wrong model's less the right one's.",
     )
     _add_examples(page, results, wrong)
     table = series.averaged(wrong, ["pair", "samples"], ["shrinkage", "scatter", "scatter_right", "excess"])
@@ -53,4 +52,4 @@ def _add_examples(page: Page, results: Results, wrong: pd.DataFrame) -> None:
             scatter(panel, shown["IPRED"].to_numpy(float), shown["DV"].to_numpy(float), "IPRED", "" if column else "DV")
             panel.axline((0, 0), slope=1, color=GREY, linewidth=1)
             mark_shrinkage(panel, label, shown["shrinkage_eps_add"].iloc[0])
-    page.figure(figure, "Figure 7. Wrong models, with the most samples above and the fewest below.")
+    page.figure(figure, "Figure 7. Wrong models, with the most samples above and the fewest below.", "figure7")

@@ -45,5 +45,5 @@ def add(page: Page, results: Results) -> None:
     series.claim(page, text, (series.THRESHOLD[0], math.inf), highest)
     for panel in axes[0]:
         series.legend(panel)
-    page.figure(figure, "Figure 9. Each point is one design.")
+    page.figure(figure, "Figure 9. Each point is one design.", "figure9")
     page.table(table, "Shrinkage (%) by design", "shrinkage", folded=True)
