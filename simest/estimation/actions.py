@@ -39,6 +39,7 @@ def act(s: Search, action: int) -> None:
                 s.trial_x[k] = min(max(s.trial_x[k], s.lower[k]), s.upper[k])
                 if s.kinds[k] == DEVIATION and abs(s.trial_x[k]) < 1e-30:  # 0 is a stationary point
                     s.trial_x[k] = 0.01
+        copy_numbers(s.trial_x, s.origin, s.count)
     else:
         copy_numbers(s.x, s.trial_x, s.count)
 
@@ -82,6 +83,7 @@ def _locate(s: Search) -> None:
         # A parameter that fades toward 0 or infinity loses its scores. `reach` is about 4 (size / SE)^2.
         reach = s.products[k * n + k] * (s.x[k] if s.kinds[k] == DEVIATION else s.scale[k]) ** 2
         fades = reach < (1e-4 if s.kinds[k] == DEVIATION else 1e-3) and s.subject_count > 1
+        fades |= s.kinds[k] == LOGARITHM and abs(s.x[k] - s.origin[k]) > 5.0 and reach < 0.1
         at_bound = s.x[k] <= s.lower[k] or s.x[k] >= s.upper[k]
         s.ends[k] = INTERIOR
         if s.products[k * n + k] == 0.0 and s.subject_count > 1 and s.x[k] != 0.0:

@@ -73,7 +73,7 @@ def _check_variances(model: Model, binding: Binding) -> None:
     dosed = np.isin(data.columns["EVID"], (1, 4))
     starts = np.where(data.columns.get("SS", 0) > 0, -np.inf, times)
     first_dose = np.minimum.reduceat(np.where(dosed, starts, np.inf), firsts)[data.subject]
-    doses_before = np.cumsum(dosed) - (np.cumsum(dosed) - dosed)[firsts][data.subject]
+    doses_before: Any = np.cumsum(dosed) - (np.cumsum(dosed) - dosed)[firsts][data.subject]
     early = (doses_before == 0) | (times == first_dose) & (doses_before == 1) if structure.states else data.observed
     empty = {variable("state", name): ZERO for name in structure.states}
     if any(x is not ZERO for x in (*structure.initial, *substitute(structure.slopes, empty))):

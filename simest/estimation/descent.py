@@ -3,6 +3,7 @@
 from simest.estimation.modes import INFINITY
 from simest.estimation.objective import accept, integration_tolerance, objective, sum_score_products
 from simest.estimation.state import (
+    AT_POLE,
     DEVIATION,
     EXHAUSTED,
     LINEAR,
@@ -13,8 +14,8 @@ from simest.estimation.state import (
     STALLED,
     Search,
 )
-from simest.kernels.lanes import compiled, copy_numbers, inlined
-from simest.kernels.machine import FINEST_TOLERANCE
+from simest.kernels.lanes import any_of, compiled, copy_numbers, inlined
+from simest.kernels.machine import FINEST_TOLERANCE, PROBABILITY
 from simest.kernels.memory import Numbers
 
 SETTLED_GAIN = 1e-4
@@ -28,7 +29,8 @@ FINEST = 1e-9
 @compiled
 def descend(s: Search) -> None:
     """Search from `trial_x`, and leave the best point accepted."""
-    _reevaluate(s, 1e-3)
+    s.tolerance = 1e-3
+    accept(s, objective(s, False))
     s.outcome = NOT_FINITE
     if s.ofv < INFINITY:
         _take_steps(s)
@@ -36,14 +38,17 @@ def descend(s: Search) -> None:
         s.machine.full.integrated_count and integration_tolerance(s, s.accuracy) > FINEST_TOLERANCE
     )
     if is_rough and s.outcome != MERGED and s.ofv < INFINITY:
-        copy_numbers(s.x, s.trial_x, s.count)
         _reevaluate(s, FINEST)
 
 
 @compiled
 def _reevaluate(s: Search, tolerance: float) -> None:
-    s.tolerance = tolerance
-    accept(s, objective(s, False))
+    """Compute the accepted point more exactly. If that fails, the rougher result stands."""
+    s.tolerance = s.accuracy = tolerance
+    copy_numbers(s.x, s.trial_x, s.count)
+    ofv = objective(s, False)
+    if ofv < INFINITY:
+        accept(s, ofv)
 
 
 @compiled
@@ -59,7 +64,6 @@ def _take_steps(s: Search) -> None:
         if (
             s.accuracy > 1e-6 and s.accuracy * s.subject_count > 30.0 * gain
         ):  # the OFV here is too rough to compare with
-            copy_numbers(s.x, s.trial_x, s.count)
             _reevaluate(s, s.tolerance)
             continue
         ofv = _search_line(s, gain) if gain > SETTLED_GAIN else INFINITY
@@ -68,6 +72,9 @@ def _take_steps(s: Search) -> None:
             for k in range(s.count):
                 s.moved[k], s.turned[k] = s.trial_x[k] - s.x[k], s.trial_gradient[k] - s.gradient[k]
             accept(s, ofv)
+            if _is_at_pole(s):
+                s.outcome = AT_POLE
+                return
             # Far out, the curvature changes too fast for updates to follow, and the scores are the better guide.
             is_scoring = steps < SCORING_STEPS and gain > 0.5
             if is_scoring:
@@ -76,7 +83,6 @@ def _take_steps(s: Search) -> None:
                 _update_hessian(s)
             continue
         if s.accuracy > 1e-7 and gain > SETTLED_GAIN:
-            copy_numbers(s.x, s.trial_x, s.count)
             _reevaluate(s, FINEST)
             continue
         # The updated matrix can be far too stiff in a direction that it has not seen. Ask the scores before stopping.
@@ -160,7 +166,7 @@ def _choose_step(s: Search) -> float:
     for _ in range(60):
         for k in range(n):
             outward = (s.x[k] <= s.lower[k] and s.gradient[k] > 0.0) or (s.x[k] >= s.upper[k] and s.gradient[k] < 0.0)
-            s.pinned[k], s.step[k] = outward, 0.0
+            s.pinned[k], s.step[k] = outward or _has_faded(s, k), 0.0
         is_sound = _solve_unpinned(s, damping)
         while is_sound and _pin_first_to_cross(s):
             is_sound = _solve_unpinned(s, damping)
@@ -173,6 +179,17 @@ def _choose_step(s: Search) -> float:
             return gain
         damping = max(2.5 * damping, 1e-7 * pull)
     return 0.0
+
+
+@inlined
+def _has_faded(s: Search, k: int) -> bool:
+    """Return whether a parameter has gone so far toward 0 or infinity that going on would only add rounding errors."""
+    gone = s.x[k] - s.origin[k]
+    return (
+        s.kinds[k] == LOGARITHM
+        and abs(gone) > 5.0
+        and abs(s.gradient[k]) < (2e-3 if gone * s.gradient[k] < 0.0 else 1e-5)
+    )
 
 
 @compiled
@@ -227,6 +244,18 @@ def factorise_unpinned(s: Search) -> float:
             return 0.0
         least = min(least, pivot / diagonal)
     return least
+
+
+@compiled
+def _is_at_pole(s: Search) -> bool:
+    """Return whether a subject's conditional variance is far above its prior's, as where Laplace's OFV has no floor."""
+    m = s.machine
+    for at in range(m.block_count * m.class_count):
+        record = s.accepted + at * m.record_size
+        for i in range(m.mode_count):
+            if any_of((record[m.record_modes + m.mode_count + i * (i + 3) // 2] > 1e3) & (record[PROBABILITY] > 0.5)):
+                return True
+    return False
 
 
 @compiled

@@ -168,6 +168,8 @@ def _are_shares_known(model: Model) -> bool:
 
 
 def _status(model: Model, point: Point, check: Uncertainty) -> tuple[str, str]:
+    if point.outcome == state.AT_POLE:
+        return "failed", "Laplace's approximation breaks down: a subject's likelihood is flat at its mode. Try focei."
     if point.outcome != state.SETTLED:
         cause = (
             "reached its limit of work" if point.outcome == state.EXHAUSTED else "stalled where the OFV is not smooth"
@@ -195,7 +197,7 @@ def _not_finite(searcher: Searcher, model: Model, method: str, values: Floats, p
     rows = kernel.describe(binding, values, np.zeros((count, kernel.machine.mode_count)), np.zeros(count, np.int64))
     mean, variance = rows[kernel.parts["mean"]][0], rows[kernel.parts["variance"]][0]
     refuse_rows(data, data.observed & (variance == 0) & (mean == 0), NO_VARIANCE)
-    lost = ~np.isfinite(binding.packed.by_subject(point.records)[:, :, OFV]).any(axis=1)[data.subject]
+    lost = np.isfinite(binding.packed.by_subject(point.records)[data.subject, :, OFV]).sum(axis=1) == 0
     row = int((data.observed * (lost + 2 * ~np.isfinite(mean + variance))).argmax())
     message = f"The OFV is not finite at the given values, as at {data.place(row)} (ID {data.ids[data.subject[row]]})."
     point.ofv, point.published[: len(values)] = math.nan, values

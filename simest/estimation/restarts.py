@@ -52,7 +52,7 @@ def search(searcher: Searcher, model: Model, values: Floats, starts: int | None)
 
 
 def _descend(searcher: Searcher, values: Floats, starts: int | None) -> None:
-    """Where dose events move with the etas, second modes are the rule, and the wrong ones would lead a descent astray."""
+    """Where dose events move with the etas, second modes are the rule, and wrong ones would mislead a descent."""
     if starts == 1 or not searcher.kernel.has_kinks:
         searcher.start(state.DESCEND, values)
     else:

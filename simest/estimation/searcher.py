@@ -4,6 +4,8 @@ import ctypes
 import math
 from dataclasses import dataclass
 
+from typing import Any
+
 import numpy as np
 
 from simest.arrays import Floats, Ints
@@ -40,8 +42,8 @@ class Searcher:
     def __init__(self, kernel: Kernel) -> None:
         m, n = kernel.machine, kernel.machine.free_count
         self.kernel, self.search, self._act = kernel, Search(count=n), entry_point("estimation", "actions", "act")
-        self.arrays = {
-            **{name: np.zeros(n) for name in (*_VECTORS, "moved", "turned", "scale", "work", "rival")},
+        self.arrays: dict[str, Any] = {
+            **{name: np.zeros(n) for name in (*_VECTORS, "origin", "moved", "turned", "scale", "work", "rival")},
             **{name: np.zeros((n, n)) for name in ("hessian", "products", "factor", "rival_hessian")},
             **{name: np.zeros(n, np.int64) for name in ("places", "kinds", "pinned", "ends")},
             **{name: new_run(m.mode_count) for name in ("anchor", "direction", "known")},
@@ -51,8 +53,9 @@ class Searcher:
         }
         self.search.point(machine=m, **self.arrays)
         self.search.offset_count = len(self.arrays["offsets"])
-        self._address, self._model, self._blocks = ctypes.addressof(self.search), None, 0
-        self._records: dict[int, Floats] = {}
+        self._address, self._blocks = ctypes.addressof(self.search), 0
+        self._model: Model | None = None
+        self._records: dict[Any, Floats] = {}
 
     @classmethod
     def of(cls, kernel: Kernel) -> "Searcher":
@@ -68,15 +71,16 @@ class Searcher:
             self._blocks = len(packed.members)
             accepted, trial = (new_run(self._blocks, m.class_count, m.record_size) for _ in range(2))
             search.point(accepted=accepted, trial=trial)
-            self._records = {search.accepted: accepted, search.trial: trial}  # type: ignore[dict-item]
+            self._records = {search.accepted: accepted, search.trial: trial}
         self.binding = binding
-        search.present, search.subject_count = packed.addresses[2], len(packed.places)  # type: ignore[assignment]
+        search.place(present=packed.addresses[2])
+        search.subject_count = len(packed.places)
         search.evaluations = search.passes = 0
         search.rival_ofv = math.inf
 
     @property
     def records(self) -> Floats:
-        return self._records[self.search.accepted][: self.kernel.machine.block_count]  # type: ignore[index]
+        return self._records[self.search.accepted][: self.kernel.machine.block_count]
 
     def start(self, action: int, values: Floats, records: Floats | None = None) -> None:
         """Evaluate at `values`, or descend from them. The modes begin at 0 or at those in `records`."""

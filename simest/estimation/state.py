@@ -6,7 +6,7 @@ from simest.kernels.memory import Indices, Numbers, Run, Struct, struct
 # What `actions.act` can be asked to do. All but the first three begin at the point last accepted.
 EVALUATE, BEGIN, DESCEND, RESUME, RECHECK, HUNT, DIFFERENTIATE = range(7)
 # How a descent ended.
-SETTLED, STALLED, EXHAUSTED, NOT_FINITE, MERGED = range(5)
+SETTLED, STALLED, EXHAUSTED, NOT_FINITE, MERGED, AT_POLE = range(6)
 # The scale on which a free parameter is searched. SDs may change sign, so that 0 is no wall for them.
 LINEAR, LOGARITHM, DEVIATION, LOADING = range(4)
 # Where a parameter ended.
@@ -36,6 +36,7 @@ class Search(Struct):
     upper: Numbers
     prior_mean: Numbers
     prior_precision: Numbers
+    origin: Numbers  # where the descent began
     x: Numbers
     gradient: Numbers
     trial_x: Numbers

@@ -92,7 +92,7 @@ def _bind(structure: Structure, data: Dataset) -> Binding:
             refuse_rows(data, ~(np.isnan(known) | np.isin(known, mixture.values)), cause)
             groups.append(known[data.offsets[:-1]])
     if None not in structure.endpoints:
-        unknown = data.observed & ~np.isin(columns["DVID"], list(structure.endpoints))
+        unknown = data.observed & ~np.isin(columns["DVID"], np.array(list(structure.endpoints)))
         refuse_rows(data, unknown, "its DVID has no entry under observe. Add one, or set MDV to 1.")
 
     occasions = {name: _ranks(data, columns[name]) for name in structure.occasions.values()}
@@ -106,7 +106,7 @@ def _bind(structure: Structure, data: Dataset) -> Binding:
 
 def _column(structure: Structure, data: Dataset, name: str) -> Floats:
     own = data.find(name)
-    if own in data.unusable:
+    if own is not None and own in data.unusable:
         raise DataError(data.unusable[own])
     if own is not None:
         return data.columns[own]

@@ -71,7 +71,7 @@ class Calculus:
 
     def jet(self, expression: Expr, indices: Iterable[Index]) -> Jet:
         """Return these derivatives. Each index must follow the one that it extends."""
-        result = {(): expression}
+        result: Jet = {(): expression}
         for index in indices:
             if index:
                 result[index] = self.derivative(result[index[:-1]], index[-1])

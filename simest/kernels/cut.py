@@ -45,7 +45,8 @@ def narrowest(roots: Iterable[Expr], sources: Iterable[Expr], cost: Callable[[Ex
             return [
                 current for current in nodes if ("top", current) in came_from and ("foot", current) not in came_from
             ]
-        path, here = [], "sources"
+        path: list[tuple[Hashable, Hashable]] = []
+        here = "sources"
         while here != "roots":
             path.append((came_from[here], here))
             here = came_from[here]

@@ -149,7 +149,7 @@ class Dynamics:
 
     def _store(self, places: Amounts, values: Amounts) -> dict[Expr, Expr]:
         """Return the outputs that put each value, with its derivatives, in the jet of the same key."""
-        outputs = {}
+        outputs: dict[Expr, Expr] = {}
         for key, value in values.items():
             jet = self._jets[places[key]]
             outputs |= {jet[index]: entry for index, entry in self.calculus.jet(value, jet).items()}

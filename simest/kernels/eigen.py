@@ -50,7 +50,10 @@ def decompose(system: System, entries: Entries, slowest: Expr, least_gap: float)
     blocks = blocks_of(system)
     if not 0 < len(system.linear) - len(system.sources) <= MOST_STATES or max(map(len, blocks)) > LARGEST_BLOCK:
         return None
-    rates, right, left, checks = {}, {}, {}, []
+    rates: dict[Expr, Expr] = {}
+    right: dict[tuple[Expr, Expr], Expr] = {}
+    left: dict[tuple[Expr, Expr], Expr] = {}
+    checks = []
     for block in blocks:
         own, sound = _eigenvalues([[entries.get((i, j), ZERO) for j in block] for i in block])
         rates |= dict(zip(block, own, strict=True))

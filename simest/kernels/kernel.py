@@ -84,7 +84,7 @@ class Kernel:
             m.point(jets=new_run(self._longest * m.jet_count), population=new_run(self._longest * m.jet_count))
             m.point(queue=new_run(2 * self._most_doses * m.__dict__["_full"].dose_size))
         self._packed = packed
-        m.rows, m.block_starts, _ = packed.addresses
+        m.place(rows=packed.addresses[0], block_starts=packed.addresses[1])
         m.row_size, m.block_count, m.horizon = packed.rows.shape[1], len(packed.members), packed.horizon
 
     def loadings(self, published: Floats) -> Floats:

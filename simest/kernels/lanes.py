@@ -80,7 +80,7 @@ def _repeat(context: Any, builder: ir.IRBuilder, source: Any, _: Any, value: ir.
 class _Fields(AttributeTemplate):
     key = _StructType
 
-    def generic_resolve(self, record: _StructType, name: str) -> Any:
+    def generic_resolve(self, record: _StructType, name: str) -> Any:  # type: ignore[override]
         return record.fields[name][1] if name in record.fields else None
 
 

@@ -10,13 +10,14 @@ from collections.abc import Callable
 from typing import Any, get_type_hints
 
 import llvmlite.binding as llvm
+import numba
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class Unit:
@@ -61,8 +62,7 @@ class Unit:
 
 def link(entry: Callable[..., Any], target: llvm.TargetMachine) -> tuple[str, str]:
     """Return the optimised LLVM text of `entry` and all that it calls, and its symbol."""
-    from numba import config
-
+    config: Any = numba.config
     saved = config.OPT, config.LOOP_VECTORIZE
     config.OPT, config.LOOP_VECTORIZE = type(config.OPT)(0), False
     try:

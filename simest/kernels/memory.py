@@ -43,6 +43,11 @@ class Routine(Protocol):
 class Struct(ctypes.Structure):
     """A record that compiled code reads and writes by field name. Declare one with `@struct`."""
 
+    def place(self, **addresses: int) -> None:
+        """Set pointer fields to memory that the caller keeps alive."""
+        for name, address in addresses.items():
+            setattr(self, name, address)
+
     def point(self, **targets: Any) -> None:
         """Set pointer fields to arrays or other structures, and keep those alive."""
         for name, target in targets.items():
@@ -55,7 +60,7 @@ S = TypeVar("S", bound=type[Struct])
 
 def struct(cls: S) -> S:
     """Give a Struct one 8-byte field per annotation."""
-    kinds = {int: ctypes.c_int64, float: ctypes.c_double}
+    kinds: dict[Any, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
     cls._fields_ = [(name, kinds.get(kind, ctypes.c_int64)) for name, kind in get_type_hints(cls).items()]
     return cls
 

@@ -28,7 +28,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "less": lambda a, b: np.less(a, b) * 1.0,
     "at_most": lambda a, b: np.less_equal(a, b) * 1.0,
     "equal": lambda a, b: np.equal(a, b) * 1.0,
-    "select": lambda condition, yes, no: np.where(condition, yes, no)[()],
+    "select": lambda condition, yes, no: np.asarray(np.where(condition, yes, no))[()],
 }
 
 

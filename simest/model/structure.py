@@ -91,7 +91,8 @@ class Structure:
         return {used.label[1] for used in variables([self.weight]) if used.label[0] == "column"}
 
     def _declare(self, spec: Mapping[str, Any]) -> dict[str, Expr]:
-        meanings, places = {"TIME": TIME}, {}
+        meanings = {"TIME": TIME}
+        places: dict[str, str] = {}
         for section, limit in LIMITS.items():
             if len(spec[section]) > limit:
                 raise ModelError(f"{section} has {len(spec[section])} entries. The limit is {limit}.")

@@ -54,7 +54,8 @@ def draw(model: Model, data: Dataset, rng: Generator, values: Floats | None = No
     means, noise = rows[parts["mean"]][0], rows[parts["noise"]]
     normal = means + (noise * rng.standard_normal(noise.shape)).sum(axis=0)
 
-    observations, changed = data.columns["DV"], {}
+    observations = data.columns["DV"]
+    changed: dict[str, Floats] = {}
     for key, endpoint in structure.endpoints.items():
         own = data.observed if key is None else data.observed & (binding.columns["DVID"] == key)
         with np.errstate(all="ignore"):
