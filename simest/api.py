@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from simest.errors import DataError
 from simest.model import Model, ModelSource
-from simest.nonmem import is_control_stream, load_any
+from simest.nonmem import load_any, stems_from_stream
 
 if TYPE_CHECKING:
     from simest.estimation import Fit
@@ -37,7 +37,7 @@ def evaluate(model: ModelSource, data: Any = None, **options: Any) -> "Fit":
 
 
 def _inputs(model: ModelSource, data: Any, method: str | None) -> tuple[ModelSource, Any]:
-    if is_control_stream(model):
+    if stems_from_stream(model):
         return load_any(model, data=data, method=method)
     if data is None:
         raise DataError("Only a control stream names its own data. Give the data after the model.")

@@ -18,10 +18,11 @@ ALLOWED = {
     "estimation": INPUT | {"kernels"},
     "study": INPUT | FITTING | {"nonmem"},
     "store": set(),
-    "analysis": INPUT | {"store"},
+    "analysis": INPUT | {"store", "study"},  # a predictive check reads the observations held in the study
     "report": INPUT | {"store", "analysis"},
     "runner": {"study", "store", "analysis", "report"},  # a run checks the report's settings first, and ends with it
-    "cli": INPUT | FITTING | {"nonmem", "study", "store", "runner", "analysis", "report"},
+    "procedures": INPUT | FITTING | {"nonmem", "study", "store", "runner", "analysis"},
+    "cli": INPUT | FITTING | {"procedures", "nonmem", "study", "store", "runner", "analysis", "report"},
 }
 HOMES = {
     "ray": {"runner"},

@@ -110,7 +110,7 @@ def _simulations(results: "Results", rows: Ints) -> tuple[Floats, Bools, Floats]
     for name in ("DV", BELOW, "PRED"):
         matrices.append(np.full((len(replicates), len(rows)), np.nan))
         matrices[-1][cells] = table[name].to_numpy()
-    return matrices[0], matrices[1] != 0, matrices[2].mean(axis=0)
+    return matrices[0], matrices[1] > 0, np.ma.masked_invalid(matrices[2]).mean(axis=0).filled(0)
 
 
 def _statistics(
@@ -118,14 +118,14 @@ def _statistics(
 ) -> Iterator[tuple[str, Floats]]:
     """Yield each statistic of one bin, for every dataset. A percentile among the censored values is -inf."""
     if settings.predcorr:  # Bergstrand et al. 2011. Censored values have no corrected rank, so they are left out.
-        centre = np.median(typical)
-        if not settings.log_dv and (typical * centre <= 0).any() and (typical != centre).any():
+        usable = (typical != 0) | settings.log_dv  # nor has a sample that is predicted to be 0
+        centre = np.median(typical[usable])
+        if not settings.log_dv and (typical * centre < 0).any():
             raise StudyError(
-                "vpc.predcorr divides by PRED, which is 0 or changes sign within a bin. Give such rows a bin of their "
-                "own, or set log_dv (-lnDV=1) if DV is a logarithm."
+                "vpc.predcorr divides by PRED, which changes sign in a bin. If DV is a logarithm, set log_dv (-lnDV=1)."
             )
-        scale = np.where(typical == centre, 1, centre / typical)
-        ranked = np.where(below, np.nan, values + centre - typical if settings.log_dv else values * scale)
+        corrected = values + centre - typical if settings.log_dv else values * centre / typical
+        ranked = np.where(below | ~usable, np.nan, corrected)
     else:
         ranked = np.where(below, -np.inf, values)
     ranked, counts = np.sort(ranked, axis=1), (~np.isnan(ranked)).sum(axis=1, keepdims=True)
@@ -133,7 +133,8 @@ def _statistics(
         rank = (counts - 1).clip(0) * percent / 100
         low, high = (np.take_along_axis(ranked, end(rank).astype(int), axis=1) for end in (np.floor, np.ceil))
         yield f"p{percent:g}", np.where(np.isinf(low), low, low + (high - low) * (rank % 1))[:, 0]
+    present = (below | ~np.isnan(values)).sum(axis=1)  # a stream's filter on DV may leave a simulated row out
     if censored:
-        yield BELOW_LIMIT, 100 * below.mean(axis=1)
+        yield BELOW_LIMIT, 100 * below.sum(axis=1) / present
     for level in settings.levels:
-        yield f"at most {level:g}", 100 * ((values <= level) | below).mean(axis=1)
+        yield f"at most {level:g}", 100 * ((values <= level) | below).sum(axis=1) / present

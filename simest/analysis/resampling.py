@@ -70,17 +70,22 @@ def ofv_differences(results: "Results") -> pd.DataFrame:
     """Return, for each alternative and cut-off, how often dOFV = OFV(reference) - OFV(alternative) passes it.
 
     The reference is the first fit, or the constant `ref_ofv`. A dataset counts if both of its fits are kept.
+    `unlike_data` counts those in which the two saw different numbers of observations.
     """
     fits, names = scored_fits(results), list(results.names.fits)
     constant = results.settings.sse.ref_ofv if results.settings.sse else None
-    ofvs = fits[fits["kept"]].pivot(index=["scenario", "replicate"], columns="model", values="ofv")
-    ofvs, rows = ofvs.reindex(columns=names).astype(float), []
+    kept, rows = fits[fits["kept"]], []
+    ofvs, sizes = (
+        kept.pivot(index=["scenario", "replicate"], columns="model", values=column).reindex(columns=names).astype(float)
+        for column in ("ofv", "n_observations")
+    )
     for name in names[constant is None :]:
         change = ((ofvs[names[0]] if constant is None else constant) - ofvs[name]).dropna()
+        unlike = int(((sizes[name] - sizes[names[0]]).abs() > 0).sum()) if constant is None else 0
         for cutoff in CUTOFFS:
             row = {"reference": names[0] if constant is None else f"{constant:g}", "alternative": name}
             row |= {"used": len(change), "mean_dofv": change.mean(), "mean_dofv_mcse": change.sem(), "cutoff": cutoff}
             for label, share in (("type_I_error", (change > cutoff).mean()), ("power", (change < -cutoff).mean())):
                 row |= {label: 100 * share, f"{label}_mcse": 100 * np.sqrt(share * (1 - share) / max(len(change), 1))}
-            rows.append(row)
+            rows.append(row | {"unlike_data": unlike})
     return pd.DataFrame(rows)

@@ -1,6 +1,6 @@
 """NONMEM control streams, read into our model language and written from it."""
 
 from simest.nonmem.exporter import write_nonmem
-from simest.nonmem.loading import Loaded, is_control_stream, load, load_any, read_nonmem
+from simest.nonmem.loading import Loaded, is_control_stream, load, load_any, read_nonmem, stems_from_stream
 
-__all__ = ["Loaded", "is_control_stream", "load", "load_any", "read_nonmem", "write_nonmem"]
+__all__ = ["Loaded", "is_control_stream", "load", "load_any", "read_nonmem", "stems_from_stream", "write_nonmem"]

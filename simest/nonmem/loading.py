@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -75,9 +75,19 @@ def load(
     """Return a model, from a control stream or from anything that `load_model` takes, and its data if it has any."""
     if isinstance(source, str | os.PathLike) and is_control_stream(path := Path(folder or "") / source):
         return _translated(path, estimates, method, data)
+    if isinstance(source, Mapping) and stems_from_stream(source, folder):
+        base = load(source["extends"], folder, data=data, method=method, estimates=estimates)
+        base = replace(base, logged=None, obstacle="") if "observe" in source else base
+        return replace(base, model=load_model({**source, "extends": base.model}))
     if estimates is not None:
         raise ModelError(f"{estimates} holds NONMEM's estimates, but the model is not a control stream. Leave it out.")
     return Loaded(load_model(source, folder), None if data is None else read_data(data))
+
+
+def stems_from_stream(source: object, folder: Path | None = None) -> bool:
+    """Return whether `source` is a control stream's path, or a mapping that extends one."""
+    path = source.get("extends") if isinstance(source, Mapping) else source
+    return isinstance(path, str | os.PathLike) and is_control_stream(Path(folder or "") / path)
 
 
 def is_control_stream(path: object) -> bool:

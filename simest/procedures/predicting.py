@@ -52,7 +52,9 @@ def vpc(
         defaults |= {"levels": list(range(max(len(end.shape) for end in endpoints.values()) - 1)), "percentiles": []}
     chosen = defaults | {key: list(v) if isinstance(v, tuple) else v for key, v in settings.items() if v is not None}
     below = _below_limit(subject)
-    rows = rows.with_columns({ROW: np.arange(len(rows), dtype=float), BELOW: 1.0 * rows_where(below, rows, "observe")})
+    rows = rows.with_columns(
+        {ROW: np.arange(len(rows), dtype=float), BELOW: rows_where(below, rows, "observe").astype(float)}
+    )
     Observed(rows, read_vpc(chosen, "vpc"))  # refuses a wrong name before anything is simulated
     # The estimator gives PRED. Its quickest method does, where the model allows it.
     quick = {} if any(endpoint.needs_laplace for endpoint in endpoints.values()) else {"method": "fo"}

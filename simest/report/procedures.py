@@ -36,6 +36,8 @@ def add_sse(page: Page, results: Results) -> None:
             "is the percentage with dOFV below minus the cut-off, and applies where it has fewer. The cut-offs after 0 "
             "are those of a 5% test with 1 to 4 degrees of freedom."
         )
+        if unlike := ", ".join(changes["alternative"][changes["unlike_data"] > 0].unique()):
+            page.warnings.append(f"{unlike} and the reference saw different observations: OFVs cannot be compared.")
         page.table(changes, "Differences in OFV", name="sse_dofv")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from simest.documents import CONF, mapping, plain, read_yaml
 from simest.errors import ModelError, StudyError, suggest
-from simest.nonmem import Loaded, is_control_stream, load
+from simest.nonmem import Loaded, is_control_stream, load, stems_from_stream
 from simest.study.functions import Functions, register
 from simest.study.imported import Adoption
 from simest.study.quantities import listed, section
@@ -111,8 +111,7 @@ class Resolver:
             raise StudyError(f"The study can hold only text, finite numbers, lists and mappings: {error}.") from None
 
     def _is_stream(self, source: Any) -> bool:
-        is_path = isinstance(source, str | os.PathLike)
-        return isinstance(source, Loaded) or (is_path and is_control_stream(self.folder / source))
+        return isinstance(source, Loaded) or stems_from_stream(source, self.folder)
 
     def _with_streams(self, given: Document, prefix: str) -> Document:
         """Return a study in which models, columns and transforms do all that its control streams did."""

@@ -1,0 +1,40 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import simest
+from simest.cli import main
+from simest.errors import DataError
+from simest.study import Replicator, Study
+
+
+def test_the_bootstrap_error_of_a_mean_is_its_closed_form(tmp_path):
+    values = np.random.default_rng(1).exponential(size=40)
+    model = {"theta": {"MEAN": 1}, "epsilon": {"e": {"var": 1}}, "observe": "MEAN + e"}
+    data = pd.DataFrame({"ID": range(40), "TIME": 0, "DV": values})
+    fits = simest.bootstrap(model, data, samples=999, out=tmp_path, workers=0).fits
+    row = pd.read_csv(tmp_path / "report/bootstrap_results.csv").set_index("parameter").loc["MEAN"]
+    assert row["estimate"] == pytest.approx(values.mean(), rel=1e-3)
+    assert row["se"] == pytest.approx(values.std() / np.sqrt(40), rel=0.07)
+    assert [row["lower"], row["upper"]] == pytest.approx(np.sort(fits["MEAN"])[[24, 974]])
+    assert np.isnan(row["percentile_0.05"])
+
+
+def test_strata_keep_their_sizes_and_raw_results_feed_an_sse(stream):
+    assert main(["bootstrap", stream(), "-samples=5", "-stratify_on=sex", "-threads=0", "-dir=boot"]) == 0
+    study = Study.from_spec(simest.open_results("boot").spec)
+    for replicate in range(5):
+        rows = Replicator(study).rebuild(study.scenario(0), replicate, "bootstrap").data.to_frame()
+        assert list(rows.groupby("SEX")["ID"].nunique()) == [20, 10]
+    raw = pd.read_csv("boot/report/raw_results.csv")
+    assert list(raw["model"]) == [0, 1, 2, 3, 4, 5]
+    assert raw["ofv"][0] == pytest.approx(simest.fit("run1.mod").ofv)
+    fits = simest.sse("run1.mod", samples=5, rawres_input="boot/report/raw_results.csv", workers=0, report=False).fits
+    assert list(fits["true_TVCL"]) == pytest.approx(list(raw["TVCL"][1:]))
+    assert main(["bootstrap", "-recompute=boot", "-out_filter=TVCL.lt.0"]) == 0
+    assert (pd.read_csv("boot/report/bootstrap_results.csv")["used"] == 0).all()
+
+
+def test_a_stratum_must_not_change_within_a_subject(stream):
+    with pytest.raises(DataError, match="row 3: TYPE changes within a subject"):
+        simest.bootstrap(stream(), stratify_on="TYPE")

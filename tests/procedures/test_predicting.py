@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import simest
+from simest.analysis.predictive import bin_numbers, predictive_check, time_after_dose
+from simest.cli import main
+from simest.errors import StudyError
+
+QUICK = {"workers": 0, "report": False, "out": "out"}
+
+
+def test_percentiles_match_the_data_and_the_closed_form(stream, trial):
+    assert main(["vpc", stream(omega="0 FIX"), "-samples=300", "-stratify_on=SEX", "-threads=0"]) == 0
+    table = pd.read_csv("vpc_dir1/report/vpc_results.csv").set_index(["stratum", "x", "statistic"])
+    own = trial["DV"][(trial["SEX"] == 0) & (trial["TIME"] == 4)]
+    assert table["observed"]["SEX = 0", 4, "p95"] == pytest.approx(np.percentile(own, 95))
+    medians = np.median(5 * np.exp(-0.4) * (1 + 0.2 * np.random.default_rng(0).standard_normal((20000, 20))), axis=1)
+    found = table.loc["SEX = 0", 4, "p50"][["lower", "median", "upper"]]
+    assert list(found) == pytest.approx(np.percentile(medians, [2.5, 50, 97.5]), rel=0.025)
+    assert table["outside"]["SEX = 0", 24, "p95"]  # the data vary between subjects, and this model does not
+
+
+def test_prediction_correction_scales_by_the_bins_median_prediction(stream, trial):
+    simest.vpc(stream(), samples=20, **QUICK)
+    table = predictive_check(simest.open_results("out", vpc={"predcorr": True, "bins": [4]})).set_index(
+        ["from", "statistic"]
+    )
+    late = trial[trial["TIME"] > 4]
+    typical = 5 * np.exp(-0.1 * late["TIME"])
+    assert table["observed"][12, "p5"] == pytest.approx(np.percentile(late["DV"] * typical.median() / typical, 5))
+
+
+def test_censored_values_are_counted_and_give_no_percentile(stream, trial, m3):
+    simest.vpc(stream(omega="0 FIX", **m3), samples=200, workers=0, out="out")
+    table = pd.read_csv("out/report/vpc_results.csv").set_index(["x", "statistic"])
+    row = table.loc[24, "below the limit"]
+    assert row["observed"] == pytest.approx(100 * (trial["TYPE"][trial["TIME"] == 24] == 2).mean())
+    assert row["median"] == pytest.approx(100 * stats.norm.cdf((0.5 / (5 * np.exp(-2.4)) - 1) / 0.2), abs=4)
+    assert np.isnan(table["observed"][24, "p5"])
+
+
+def test_a_binary_endpoint_is_checked_by_its_shares(tmp_path):
+    model = {"theta": {"P": 0.3}, "observe": {"binary": "P"}}
+    data = pd.DataFrame({"ID": range(100), "TIME": 1, "DV": [0, 1] * 50})
+    (row,) = predictive_check(simest.vpc(model, data, samples=200, out=tmp_path, workers=0)).to_dict(orient="records")
+    assert (row["statistic"], row["observed"], row["outside"]) == ("at most 0", 50, True)
+    assert row["median"] == pytest.approx(70, abs=2)
+
+
+def test_final_estimates_beside_the_stream_are_used(stream):
+    Path("run1.ext").write_text(" ITERATION THETA1 THETA2 SIGMA(1,1) OMEGA(1,1) OBJ\n -1000000000 3 25 0.04 0.1 0\n")
+    assert list(simest.vpc(stream(), samples=1, **QUICK).fits["true_TVCL"]) == [3]
+
+
+def test_a_wrong_column_is_refused_before_anything_is_stored(stream):
+    with pytest.raises(StudyError, match="SEXX"):
+        simest.vpc(stream(), stratify_on="SEXX", **QUICK)
+    assert not Path("out").exists()
+
+
+def test_time_after_dose_follows_additional_doses():
+    rows = {"ID": [1, 1, 1, 1, 1, 2], "TIME": [0, 5, 12, 13, 50, 3], "DV": 1}
+    rows |= {"AMT": [9, 0, 0, 0, 0, 0], "II": [12, 0, 0, 0, 0, 0], "ADDL": [2, 0, 0, 0, 0, 0]}
+    assert list(time_after_dose(simest.read_data(pd.DataFrame(rows)))) == [0, 5, 12, 1, 26, 3]
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=200), st.none() | st.integers(1, 12))
+def test_bins_rise_with_the_value_and_keep_ties_together(values, count):
+    x = np.sort(values).astype(float)
+    steps = np.diff(bins := bin_numbers(x, count))
+    assert (steps >= 0).all()
+    assert not steps[np.diff(x) == 0].any()
+    assert len(set(bins)) <= (count or 15)
+
+
+def test_a_filter_on_dv_also_thins_the_simulations(stream):
+    results = simest.vpc(stream(filters="IGNORE=(DV.GT.3)"), samples=50, percentiles=[99], **QUICK)
+    table = predictive_check(results)
+    assert set(table["statistic"]) == {"p99"}
+    assert 2.9 < table["upper"].max() <= 3
