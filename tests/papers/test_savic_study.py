@@ -92,3 +92,14 @@ def test_halved_normal_values_are_a_quarter_of_a_variance_from_their_line():
     values = np.random.default_rng(0).standard_normal(200_000)
     assert squared_distance(values) == pytest.approx(0, abs=0.2)
     assert squared_distance(values / 2) == pytest.approx(250, rel=0.02)
+
+
+def test_a_fits_predictions_follow_from_its_etas():
+    """In these fits of a wrong model the search often takes an SD through zero, which must not flip its eta."""
+    times = np.array([0.25, 0.5, 1, 1.5, 2, 3, 5, 8, 12, 16])
+    design = {"subjects": 200, "doses": [{"amount": 500}], "samples": times.tolist()}
+    for seed in range(12):
+        fit = simest.fit("first_order_absorption", simest.simulate("transit_absorption", design, seed=seed), starts=1)
+        cl, v, ka = (fit.values[:3] * np.exp(fit.etas)).T[:, :, None]
+        expected = 500 / v * ka / (ka - cl / v) * (np.exp(-cl / v * times) - np.exp(-ka * times))
+        np.testing.assert_allclose(fit.rows["IPRED"], expected.ravel(), rtol=1e-6)
