@@ -82,7 +82,7 @@ def _thetas(roots: Iterable[Expr]) -> set[str]:
 
 def _nearest_thetas(roots: list[Expr], column: Expr) -> set[str]:
     """Return the thetas of the smallest terms that hold both a theta and the column, as in THETA**SEX."""
-    with_column, with_theta, terms = {column}, set(), []
+    with_column, with_theta, terms = {column}, set[Expr](), []
     for node in ordered(roots):
         if not with_column.isdisjoint(node.args):
             with_column.add(node)
