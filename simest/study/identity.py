@@ -46,7 +46,7 @@ def simulated(document: Mapping[str, Any]) -> dict[str, Any]:
 
 def describe(spec: Mapping[str, Any]) -> dict[str, Any]:
     """Return, by place, all that stored rows depend on. A study that only grows gains places and changes none."""
-    keys = ("model", "design", "truth", "truth_from", "simulate", "transforms", "derived", "statistics", "store")
+    keys = (*_SIMULATED, "simulate", "transforms", "derived", "statistics", "store")
     places = {key: spec.get(key) for key in ("seed", *keys)}
     places |= {f"define.{name}": text for name, text in spec.get("define", {}).items()}
     places |= {f"fits.{name}": entry for name, entry in spec["fits"].items()}

@@ -89,9 +89,9 @@ class Study:
             raise StudyError(f"fits has {len(spec['fits'])} entries. Give from 1 to {MAX_FITS}, such as 'full: {{}}'.")
         check_labels(spec["fits"], "fits")
         self.fit_names = tuple(spec["fits"])
-        if "model" in spec:
-            spec["model"] = overridden(Model(spec["model"]), spec.pop("override", None), "override").spec
         factors = section(spec.get("factors"), "factors")
+        if "model" in spec and not _varies_model(factors):  # otherwise the override is still owed to those models
+            spec["model"] = overridden(Model(spec["model"]), spec.pop("override", None), "override").spec
         self.grid = Grid(factors, digest(simulated(spec)), spec["sample"], self.seed)
         spec["factors"] = {factor.name: factor.spec for factor in self.grid.factors}
         self.grid_size, self.scenario_count = self.grid.size, self.grid.count
@@ -247,6 +247,11 @@ class Study:
 
     def __repr__(self) -> str:
         return f"<Study: {self.scenario_count:,} scenarios, {self.fit_count:,} fits>"
+
+
+def _varies_model(factors: Mapping[str, Any]) -> bool:
+    variants = (entry.get("variants") or {} for entry in factors.values() if isinstance(entry, Mapping))
+    return any("model" in (patch or {}) for each in variants for patch in each.values())
 
 
 def _written(spec: Mapping[str, Any]) -> Document:

@@ -64,6 +64,15 @@ def test_a_change_that_makes_rows_wrong_is_shown(study, change, line):
     assert found.startswith(line)
 
 
+def test_an_override_also_changes_a_variant_s_own_model(study, run):
+    def with_volume(value):
+        factors = {"M": {"variants": {"one": {}, "mixed": {"model": "mixture"}}}}
+        return study(override={"theta": {"TVV": {"value": value}}}, factors=factors, replicates=1)
+
+    assert run(Study.from_spec(with_volume(60).spec))["fits"].true_TVV.tolist() == [60, 60]
+    assert conflicts(with_volume(60).identity, with_volume(70).identity)
+
+
 def test_reordered_states_are_another_model(study):
     spec = load_model("oral1").spec
     swapped = study(model=spec | {"ode": dict(reversed(spec["ode"].items()))})
