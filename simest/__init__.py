@@ -16,7 +16,7 @@ _HOMES = {
     "StoreError": "errors",
     "Study": "study",
     "StudyError": "errors",
-    "compare_missing": "estimation",
+    "compare_missing": "api",
     "evaluate": "api",
     "fit": "api",
     "load_model": "api",

@@ -9,6 +9,7 @@ from simest.nonmem import load_any, stems_from_stream
 
 if TYPE_CHECKING:
     from simest.estimation import Fit
+    from simest.estimation.missing.comparing import Comparison
 
 
 def load_model(source: ModelSource, folder: Path | None = None) -> Model:
@@ -19,7 +20,7 @@ def load_model(source: ModelSource, folder: Path | None = None) -> Model:
 def fit(model: ModelSource, data: Any = None, **options: Any) -> "Fit":
     """Estimate a model's parameters. A control stream reads `data` by its own rules, and by default its own file.
 
-    The options are `method`, `starts`, `covariance`, `values` and `order_like`, as in `simest.estimation.fit`.
+    The options are `method`, `starts`, `covariance`, `missing`, `values` and `order_like`: see `estimation.fit`.
     """
     from simest import estimation
 
@@ -29,11 +30,18 @@ def fit(model: ModelSource, data: Any = None, **options: Any) -> "Fit":
 def evaluate(model: ModelSource, data: Any = None, **options: Any) -> "Fit":
     """Return the result at the model's own values, as NONMEM's MAXEVAL=0 does.
 
-    The options are `method`, `etas`, `starts`, `covariance` and `values`, as in `simest.estimation.evaluate`.
+    The options are `method`, `etas`, `starts`, `covariance`, `missing` and `values`: see `estimation.evaluate`.
     """
     from simest import estimation
 
     return estimation.evaluate(*_inputs(model, data, options.get("method")), **options)
+
+
+def compare_missing(model: ModelSource, data: Any = None, **options: Any) -> "Comparison":
+    """Fit by each of the five methods for missing covariates. The options are those of `fit`."""
+    from simest import estimation
+
+    return estimation.compare_missing(*_inputs(model, data, options.get("method")), **options)
 
 
 def _inputs(model: ModelSource, data: Any, method: str | None) -> tuple[ModelSource, Any]:

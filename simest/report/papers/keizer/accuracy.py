@@ -139,7 +139,7 @@ def add_nonrandom_gaps(page: Page, part: Part) -> None:
     )
     page.answer(
         "MIXjoint's probability",
-        f"Under non-random gaps the probability of being a woman averages {mean(shares['mixjoint'] + 0.5):.3f}, where the truth is 0.5.",
+        f"Under non-random gaps its share of women averages {mean(shares['mixjoint'] + 0.5):.3f}; the truth is 0.5.",
         f"The observed share averages {mean(shares['mixobs'] + 0.5):.3f}. MIXconc, which sees only the subjects with a "
         f"gap, gives {mean(shares['mixconc'] + 0.5):.3f}; their true share is 0.25.",
     )

@@ -89,7 +89,8 @@ class Part:
     def accuracy(self, parameters: Sequence[str] | None = None, **levels: Any) -> pd.DataFrame:
         """Return bias and RMSE by scenario, method and parameter. `levels` lists those to keep of some factors."""
         table = self._summary[self._summary["used"] > 0]
-        table = table[table["parameter"].isin(parameters)] if parameters else table
+        if parameters:
+            table = pd.concat([table[table["parameter"] == name] for name in parameters])
         for factor, kept in levels.items():
             table = table[table[f"factor_{factor}"].isin(kept)]
         names = {column: column.removeprefix("factor_") for column in self.results.factors}
