@@ -4,12 +4,10 @@ FROM python:3.11.11-slim-bookworm
 RUN useradd --create-home --uid 1000 simest
 
 WORKDIR /opt/simest
-COPY docker/requirements.txt ./
-RUN pip install --no-cache-dir --requirement requirements.txt
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY conf conf
 COPY simest simest
-RUN pip install --no-cache-dir --no-deps .
+RUN pip install --no-cache-dir --constraint constraints.txt ".[cluster]"
 
 USER 1000
 WORKDIR /home/simest
