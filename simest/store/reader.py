@@ -67,9 +67,6 @@ class Store:
         planned = self.manifest["expected"]
         return Progress(max(planned, rows), rows, self.manifest["complete"] and rows >= planned)
 
-    def write_bytes(self, relative_path: str, data: bytes) -> None:
-        self.folder.write(relative_path, data)
-
     def replace_files(self, subfolder: str, files: Mapping[str, bytes]) -> None:
         """Write a set of files, and delete what is left of the last set. Files that others put there stay."""
         folder = self.folder / subfolder
