@@ -9,7 +9,7 @@ from simest.analysis.checks import Names, check_names
 from simest.analysis.database import Database
 from simest.analysis.groups import Groups, make_group, plain_group
 from simest.analysis.scoring import link_tables, score_fits
-from simest.analysis.settings import Settings, formula, names, parse_groups, parse_summary
+from simest.analysis.settings import Settings, formula, names, overlaid, parse_groups, parse_summary
 from simest.analysis.shrinkage import stored_shrinkage
 from simest.analysis.sql import among, quoted
 from simest.analysis.strata import distribution
@@ -59,6 +59,7 @@ class Results:
 
     def __init__(self, store: Any, settings: Settings, overrides: Mapping[str, Any]) -> None:
         self.store, self.settings, self.spec = store, settings, store.manifest["study"]
+        self._overrides = overrides
         self.parts = {
             name: Results(part, settings.for_part(part.manifest["study"].get("report"), overrides), {})
             for name, part in store.parts.items()
@@ -76,6 +77,11 @@ class Results:
         return (
             f"<p>{escape(repr(self)[1:-1])}</p>{table.to_html(index=False, max_rows=60, float_format='{:.4g}'.format)}"
         )
+
+    def replace(self, **settings: Any) -> "Results":
+        """Return the same snapshot under other report settings, as in `keep="all"`."""
+        overrides = overlaid(self._overrides, settings)
+        return Results(self.store, Settings(self.settings.document, settings), overrides)
 
     @cached_property
     def fits(self) -> "DataFrame":

@@ -1,0 +1,65 @@
+"""Figure 1: what dOFV and the disparity index measure, on two of the study's datasets."""
+
+from typing import Any
+
+import numpy as np
+
+from simest.analysis import Results
+from simest.analysis.sql import literal
+from simest.report.drawing import COLOURS, GREY, new_figure
+from simest.report.page import Page
+from simest.report.papers.hui_lam.quantities import FIT
+from simest.report.papers.hui_lam.subjects import Subjects
+
+_BLUE, _RED, _GREEN = COLOURS[:3]
+
+
+def add_examples(page: Page, results: Results, people: Subjects) -> None:
+    page.section(
+        "Two measures of disparity",
+        "dOFV is how much the OFV rises when the mixture is removed. The disparity index DI is the share of the "
+        "smaller class that does not overlap the other: 0% for identical classes, and 100% for separate ones.",
+    )
+    figure, axes = new_figure(1, 2, 2.8, legend=1)
+    datasets = people.datasets
+    for panel, disparity in zip(axes.flat, (55, 95), strict=True):
+        distance = abs(datasets["true_DI"] - disparity) + abs(datasets["n_subjects"] - 40) / 2
+        _draw(panel, results, people, int((distance + 30 * abs(datasets["MIXP1"] - 0.5)).argmin()))
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="upper center", ncols=5, borderaxespad=0.1)
+    caption = "Figure 1. Densities of log CL. Each arrow moves a subject from the fit with the mixture to that without."
+    page.figure(figure, caption, "figure_1")
+
+
+def _density(clearance: Any, typical: float, variance: float) -> Any:
+    variance = max(variance, 1e-6)
+    return np.exp(-(np.log(clearance / typical) ** 2) / (2 * variance)) / np.sqrt(2 * np.pi * variance)
+
+
+def _classes(clearance: Any, fit: Any, prefix: str = "") -> tuple[Any, Any]:
+    share, slow, fast, variance = (fit[prefix + name] for name in ("MIXP1", "TVCL1", "TVCL2", "eta_CL"))
+    return share * _density(clearance, slow, variance), (1 - share) * _density(clearance, fast, variance)
+
+
+def _draw(panel: Any, results: Results, people: Subjects, number: int) -> None:
+    scenario, replicate = people.datasets.loc[number, ["scenario", "replicate"]]
+    fits = results.sql(f"SELECT * FROM fits WHERE scenario = {literal(scenario)} AND replicate = {int(replicate)}")
+    mix, pooled = (row for _, row in fits.set_index("model").reindex([FIT, "NoMix"]).iterrows())
+    reach = np.exp(3.2 * np.sqrt(mix["true_eta_CL"]))
+    grid = np.geomspace(mix["true_TVCL1"] / reach, mix["true_TVCL2"] * reach, 200)
+    slow, fast = _classes(grid, mix, "true_")
+    panel.fill_between(grid, np.maximum(slow, fast), color=_GREEN, alpha=0.15, linewidth=0, label="distinct")
+    panel.fill_between(grid, np.minimum(slow, fast), color=_GREEN, alpha=0.55, linewidth=0, label="overlap")
+    panel.plot(grid, slow, "--", grid, fast, "--", color=_GREEN, linewidth=0.9)
+    panel.plot(grid, slow + fast, color=_GREEN, label="truth")
+    panel.plot(grid, sum(_classes(grid, mix)), color=_BLUE, label="with the mixture")
+    panel.plot(grid, _density(grid, pooled["TVCL"], pooled["eta_CL"]), color=_RED, label="without")
+    own = people.columns["dataset"] == number
+    start, end = people.columns["CL"][own], people.columns["CL_NoMix"][own]
+    high, low = sum(_classes(start, mix)), _density(end, pooled["TVCL"], pooled["eta_CL"])
+    panel.set(xscale="log", xlabel="CL", ylabel="density", ylim=(0, None))
+    panel.quiver(start, high, end - start, low - high, angles="xy", scale_units="xy", scale=1, color=GREY, width=0.003)
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
+    panel.set_title(
+        f"True DI {mix['true_DI']:.0f}%, estimated {mix['DI']:.0f}%; dOFV {mix['dOFV']:.1f}; N = {mix['n_subjects']:.0f}"
+    )

@@ -1,0 +1,59 @@
+"""The errors and strata that the sections share, as formulas over the quantities in the study file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simest.analysis import Results
+from simest.errors import StudyError
+from simest.model import Formula
+
+FIT = "Mix"
+DOFV_CUTS, DI_CUTS = [10, 30], [80, 95]
+SMALL_DOFV_LARGE_DI = f"dOFV < {DOFV_CUTS[0]} and DI >= {DI_CUTS[-1]}"
+CLASSIFICATION = {"%CC": "correctly_classified", "PPV1": "ppv_0", "PPV2": "ppv_1", "TPR1": "tpr_0", "TPR2": "tpr_1"}
+RANGES = ["q5", "q95", "q2.5", "q97.5", "q0.5", "q99.5"]
+FEWEST_DRAWN = 10  # values in a bin
+
+
+def error(name: str) -> str:
+    """Return the formula of an error: in percentage points for MIXP1 and DI, and otherwise in % of the truth."""
+    absolute = {"MIXP1": "100 * (MIXP1 - true_MIXP1)", "DI": "DI - true_DI"}
+    return absolute.get(name, f"100 * ({name} / true_{name} - 1)")
+
+
+def errors(*names: str) -> dict[str, str]:
+    """Return the formulas of some errors, under labels with their units."""
+    return {f"{name} error ({'points' if name in ('MIXP1', 'DI') else '%'})": error(name) for name in names}
+
+
+CLEARANCE_ERRORS = errors("TVCL1", "TVCL2", "CVCL", "MIXP1", "DI")
+
+
+def stratified(results: Results, of: Any, by: Any = (), where: str | None = None) -> pd.DataFrame:
+    """Return `results.stratify` of the mixture fit, less the groups that have no value."""
+    table = results.stratify(of, by=by, where=where, fit=FIT).drop(columns="model")
+    return table[table["n"] > 0].dropna(subset=list(by)).reset_index(drop=True)
+
+
+def overall(results: Results, formula: str, where: str | None = None) -> dict[Any, Any]:
+    """Return the distribution of one formula over the kept datasets. Without any, all but the counts are NaN."""
+    table = results.stratify(formula, where=where, fit=FIT)
+    return table.iloc[0].to_dict() if len(table) else dict.fromkeys(table, np.nan) | {"n": 0}
+
+
+def binned(
+    results: Results, of: str, along: str, by: Mapping[str, Any] | None = None, equal_counts: bool = False
+) -> pd.DataFrame:
+    """Return the distribution of `of` in bins of `along`, with each bin's middle as `x`."""
+    value = results.database.value(Formula(along, along, StudyError), "fits", results.settings.level)
+    known = results.sql(f"SELECT {value} AS x FROM fits WHERE kept AND model = '{FIT}'")["x"].dropna().to_numpy()
+    count = int(np.clip(len(known) // (400 if by else 100), 4, 10 if by else 20))
+    shares, known = np.linspace(0, 1, 2 * count + 1), known if len(known) else np.zeros(1)
+    points = np.quantile(known, shares) if equal_counts else known.min() + np.ptp(known) * shares
+    cuts, first = np.unique(points[2:-1:2], return_index=True)
+    table = stratified(results, {"value": of}, {**(by or {}), along: cuts.tolist()})
+    table["x"] = points[1::2][[*first, count - 1]][table[along].cat.codes]
+    return table[table["n"] >= FEWEST_DRAWN]
