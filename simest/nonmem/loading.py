@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simest.data import Dataset, read_data
+from simest.documents import read_yaml
 from simest.errors import ModelError
 from simest.model import Model, ModelSource, load_model
 
@@ -75,19 +76,29 @@ def load(
     """Return a model, from a control stream or from anything that `load_model` takes, and its data if it has any."""
     if isinstance(source, str | os.PathLike) and is_control_stream(path := Path(folder or "") / source):
         return _translated(path, estimates, method, data)
-    if isinstance(source, Mapping) and stems_from_stream(source, folder):
-        base = load(source["extends"], folder, data=data, method=method, estimates=estimates)
-        base = replace(base, logged=None, obstacle="") if "observe" in source else base
-        return replace(base, model=load_model({**source, "extends": base.model}))
+    if extension := _extension(source, folder):
+        stream, changes = extension
+        base = _translated(stream, estimates, method, data)
+        base = replace(base, logged=None, obstacle="") if "observe" in changes else base
+        return replace(base, model=load_model({**changes, "extends": base.model}))
     if estimates is not None:
         raise ModelError(f"{estimates} holds NONMEM's estimates, but the model is not a control stream. Leave it out.")
     return Loaded(load_model(source, folder), None if data is None else read_data(data))
 
 
-def stems_from_stream(source: object, folder: Path | None = None) -> bool:
-    """Return whether `source` is a control stream's path, or a mapping that extends one."""
-    path = source.get("extends") if isinstance(source, Mapping) else source
-    return isinstance(path, str | os.PathLike) and is_control_stream(Path(folder or "") / path)
+def stems_from_stream(source: Any, folder: Path | None = None) -> bool:
+    """Return whether `source` is a control stream's path, or a mapping or model file that extends one."""
+    is_path = isinstance(source, str | os.PathLike)
+    return (is_path and is_control_stream(Path(folder or "") / source)) or _extension(source, folder) is not None
+
+
+def _extension(source: Any, folder: Path | None) -> tuple[Path, Mapping[str, Any]] | None:
+    """Return the control stream that a model extends, and that model as written."""
+    folder = Path(folder or "")
+    if isinstance(source, str | os.PathLike) and os.path.isfile(path := folder / source):
+        source, folder = read_yaml(path, ModelError), path.parent
+    base = source.get("extends") if isinstance(source, Mapping) else None
+    return (folder / base, source) if isinstance(base, str | os.PathLike) and is_control_stream(folder / base) else None
 
 
 def is_control_stream(path: object) -> bool:

@@ -29,6 +29,8 @@ def read_parameter_rows(source: Any, model: Model, offset: int | None, where: st
     chosen = Vocabulary(table).quantity(psn_formula(where or "1"), "in_filter")(table) != 0
     frame = frame[np.broadcast_to(chosen, len(frame))]
     columns = _matched(list(frame), model, "rawres_input")
+    if frame.empty:
+        raise StudyError("rawres_input has no row left. Check offset_rawres and in_filter.")
     return {name: frame[own].to_numpy() for name, own in columns.items() if fixed or model.free[model.index[name]]}
 
 

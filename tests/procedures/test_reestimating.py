@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -164,8 +165,9 @@ def test_the_page_says_which_method_replaced_the_streams(stream):
     assert "asks for METHOD=SAEM; focei is used instead" in Path("out/report/index.html").read_text()
 
 
-def test_a_mapping_can_extend_a_stream(stream):
+def test_a_model_can_extend_a_stream(stream):
     model = {"extends": stream(filters="IGNORE=(SEX.EQ.1)"), "theta": {"TVV": {"value": 25, "fixed": True}}}
-    fit = simest.fit(model)
+    Path("child.yaml").write_text(json.dumps(model))
+    fit = simest.fit("child.yaml")
     assert (fit.estimates["TVV"], fit.n_subjects) == (25, 20)
     assert list(simest.run(Study(model=model, replicates=1), **QUICK).fits["n_subjects"]) == [20]
