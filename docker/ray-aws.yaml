@@ -46,7 +46,7 @@ available_node_types:
 # Run `python -m build --wheel` first, and `ray up` from the root of the repository.
 file_mounts:
   ~/dist: dist
-  ~/requirements.txt: docker/requirements.txt
+  ~/constraints.txt: constraints.txt
 
 setup_commands:
   - sudo apt-get update && sudo apt-get install --yes python3-venv

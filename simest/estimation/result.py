@@ -41,6 +41,7 @@ class Fit:
         self.effects, self.evaluations = kernel.effect_names, searcher.search.evaluations
         self.start_model, self.binding, self.data = model, searcher.binding, searcher.binding.data
         self.effect_list, self.loadings = kernel.effects, kernel.loadings(point.published)
+        self._signs = kernel.signs(point.published)
         self._records, self._first_mode, self._covariance = point.records, kernel.machine.record_modes, errors.matrix
 
     def __repr__(self) -> str:
@@ -92,18 +93,18 @@ class Fit:
 
     @cached_property
     def _by_class(self) -> Floats:
-        records = self._records
+        size = len(self._signs)
+        end = self._first_mode + size + size * (size + 1) // 2
+        records = self.binding.packed.by_subject(self._records[:, :, :end])
         if self.method == "fo" and math.isfinite(self.ofv):  # FO has no modes of its own; the post hoc ones are FOCE's
             from simest.estimation.fitting import evaluate
 
-            post_hoc, records = evaluate(self.start_model, self.data, method="foce", values=self.values), records.copy()
-            size = self.loadings.shape[1]
-            width = size + size * (size + 1) // 2
-            records[:, :, self._first_mode :][:, :, :width] = post_hoc._records[:, :, post_hoc._first_mode :][
-                :, :, :width
-            ]
-        size = self.loadings.shape[1]
-        return self.binding.packed.by_subject(records[:, :, : self._first_mode + size + size * (size + 1) // 2])
+            post_hoc = evaluate(self.start_model, self.data, method="foce", values=self.values)
+            records[:, :, self._first_mode :] = post_hoc._by_class[:, :, post_hoc._first_mode :]
+        elif -1 in self._signs.tolist():
+            products = np.outer(self._signs, self._signs)[np.tril_indices(size)]
+            records[:, :, self._first_mode :] *= np.concatenate([self._signs, products])
+        return records
 
     @cached_property
     def class_ofv(self) -> Floats:

@@ -27,7 +27,7 @@ class Point:
 
     ofv: float
     outcome: int
-    published: Floats  # the values, then the etas' loadings, then the values' derivatives by the free parameters
+    published: Floats  # the values, the etas' loadings and the modes' signs, then the values' derivatives by the free parameters
     records: Floats  # (block, class, entry, lane)
     x: Floats
     ends: Ints

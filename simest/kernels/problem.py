@@ -150,7 +150,8 @@ class Problem:
         natural = [*self.parameters[:thetas], *to_variances(omega, self.parameters[omega_part])]
         natural += to_variances(sigma, self.parameters[sigma_part])
         calculus = Calculus.along(self.free)
-        published = [*natural, *(entry for row in loadings for entry in row)]
+        signs = [select(less(omega_factor[j][j], 0), -1, 1) for j, _ in keys]  # a search lets SDs turn negative
+        published = [*natural, *(x * sign for row in loadings for x, sign in zip(row, signs, strict=True)), *signs]
         published += [calculus.derivative(value, k) for value in natural for k in range(len(self.free))]
         self.published_size = len(published)
         outputs = {variable("result", k): entry for k, entry in enumerate(published) if entry is not ZERO}
