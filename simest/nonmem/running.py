@@ -71,7 +71,7 @@ def run_code(parts: Parts, icall: int, flag: int) -> tuple[Program, dict[str, Bo
 
 
 def _given(parts: Parts, icall: int) -> dict[str, Expr]:
-    given = {**parts.rows.items, "ICALL": lift(icall)}
+    given = {**parts.rows.items, "ICALL": lift(icall), "NPDE_MODE": lift(0)}  # 1 only while a table is made
     spellings = {"THETA": parts.thetas, "ETA": parts.etas, "EPS": parts.epsilons, "ERR": parts.epsilons}
     for name, parameters in spellings.items():
         for index, parameter in enumerate(parameters):

@@ -100,6 +100,12 @@ def test_the_usual_m3_code_becomes_a_limit(translate):
     assert list(model.spec["observe"]) == ["value", "limit"]
 
 
+def test_m3_code_that_provides_for_npde_is_the_same_model(translate):
+    guarded = M3.replace("BLQ.EQ.0", "BLQ.EQ.0.OR.NPDE_MODE==1").replace("BLQ.EQ.1", "BLQ.EQ.1.AND.NPDE_MODE==0")
+    first, second = (translate(BLQ_ROWS, ERROR=code, **CENSORED)[0].spec["observe"] for code in (guarded, M3))
+    assert first == second
+
+
 def test_code_that_only_resembles_m3_keeps_its_own_likelihood(translate, compute):
     model, data = translate(BLQ_ROWS, ERROR=M3.replace("/ W", "/ (2 * W)"), **CENSORED)
     computed = compute(model.structure.endpoints[None].log_likelihood, model, data, central=20)[1:]
