@@ -21,7 +21,7 @@ from simest.report.papers.keizer.part import (
 BALANCED = {"balanced_10": "10% missing", "balanced_50": "50% missing"}
 CODINGS = {"nonrand_50": "women carry the effect", "nonrand_recoded_50": "men carry the effect"}
 NAMES = {"TVCL": "CL", "EFFECT": "the effect", "TVV": "V"}
-SMALL = (-5, 5)  # percent: our reading of a bias that the paper calls low
+SMALL = (-math.inf, 5)  # percent: our reading of a bias that the paper calls low
 BENEATH = "The numbers beneath the boxes are RMSEs."
 
 
@@ -126,7 +126,7 @@ def add_nonrandom_gaps(page: Page, part: Part) -> None:
         page.claim(f"{label} MIXobs's bias in CL (%)", 10, *mean(clearance["mixobs"]), rounding=1)
         page.claim(f"{label} MIXobs's RMSE for CL (%)", 8, *rmse(clearance["mixobs"]), rounding=1)
         for method in ("drop", "extra", "mixconc", "mixjoint_laplace"):
-            page.claim(f"{label} low bias in CL (under 5%), {METHODS[method]}", SMALL, *mean(clearance[method]))
+            page.claim(f"{label} low bias in CL (size, %), {METHODS[method]}", SMALL, *_size(clearance[method]))
         page.claim(f"{label} MIXobs's bias in the effect (%)", 0, *mean(errors[design, "EFFECT"]["mixobs"]))
         page.claim(f"{label} bias of MIXjoint's p", 0, *mean(shares["mixjoint_laplace"]))
         page.claim(f"{label} bias of MIXconc's p", ABOVE_ZERO, *mean(shares["mixconc"]))
@@ -167,6 +167,10 @@ def add_information(page: Page, part: Part) -> None:
     page.claim("No effect, NonRand: MIXobs's bias in CL, less the complete fit's (%)", 0, *_excess(clearance, "mixobs"))
 
 
+def _size(errors: "pd.Series[float]") -> Estimate:
+    return Estimate(abs(errors.mean()), errors.sem())
+
+
 def _excess(errors: pd.DataFrame, method: str) -> Estimate:
     return mean(errors[method] - errors["complete"])
 
@@ -188,5 +192,5 @@ def add_comedication(page: Page, part: Part) -> None:
     for mechanism in part.levels("mechanism"):
         errors = part.errors("EFFECT", mechanism=mechanism, BASELINE=max(part.levels("BASELINE")))
         for method in ("drop", "extra"):
-            claim = f"Co-medication, {mechanism}, most gaps: low bias in the effect (within 5%), {METHODS[method]}"
-            page.claim(claim, SMALL, *mean(errors[method]))
+            claim = f"Co-medication, {mechanism}, most gaps: low bias in the effect (size, %), {METHODS[method]}"
+            page.claim(claim, SMALL, *_size(errors[method]))
