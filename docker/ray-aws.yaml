@@ -50,7 +50,7 @@ file_mounts:
 
 setup_commands:
   - sudo apt-get update && sudo apt-get install --yes python3-venv
-  - python3 -m venv ~/venv && ~/venv/bin/pip install --requirement ~/requirements.txt boto3
+  - python3 -m venv ~/venv && ~/venv/bin/pip install --constraint ~/constraints.txt ~/dist/simest-*.whl "ray[default]" boto3
   - ~/venv/bin/pip install --no-deps --force-reinstall ~/dist/simest-*.whl
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
 

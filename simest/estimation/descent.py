@@ -14,7 +14,7 @@ from simest.estimation.state import (
     STALLED,
     Search,
 )
-from simest.kernels.lanes import any_of, compiled, copy_numbers, inlined
+from simest.kernels.lanes import any_of, compiled, copy_numbers, first_lane, inlined, log
 from simest.kernels.machine import FINEST_TOLERANCE, PROBABILITY
 from simest.kernels.memory import Numbers
 
@@ -53,7 +53,7 @@ def _reevaluate(s: Search, tolerance: float) -> None:
 
 @compiled
 def _take_steps(s: Search) -> None:
-    steps, at_restart, s.leaps = 0, INFINITY, 8
+    steps, at_restart, least_gain, s.leaps = 0, INFINITY, INFINITY, 8
     _start_hessian(s, 0.1)
     while s.evaluations < s.budget:
         gain = _choose_step(s)
@@ -86,15 +86,37 @@ def _take_steps(s: Search) -> None:
             _reevaluate(s, FINEST)
             continue
         # The updated matrix can be far too stiff in a direction that it has not seen. Ask the scores before stopping.
-        if at_restart - s.ofv < DOUBTFUL_GAIN:
-            s.outcome = SETTLED if gain < (KINKED_GAIN if s.machine.full.time_size > 1 else TOLERABLE_GAIN) else STALLED
-            return
-        at_restart = s.ofv
+        was_asked = at_restart - s.ofv < DOUBTFUL_GAIN
+        least_gain, at_restart = min(gain, least_gain) if was_asked else gain, s.ofv
         _start_hessian(s, 1e-4 * SETTLED_GAIN)
-        if gain <= SETTLED_GAIN and _choose_step(s) < DOUBTFUL_GAIN:
-            s.outcome = SETTLED
+        if (was_asked or (gain <= SETTLED_GAIN and _choose_step(s) < DOUBTFUL_GAIN)) and not _leave_plateau(s):
+            tolerable = KINKED_GAIN if s.machine.full.time_size > 1 else TOLERABLE_GAIN
+            s.outcome = SETTLED if least_gain < tolerable else STALLED
             return
     s.outcome = EXHAUSTED
+
+
+@compiled
+def _leave_plateau(s: Search) -> bool:
+    """Try the scores' step on the natural scale for a logarithm that began so far out that it has almost no effect."""
+    for k in range(s.count):
+        size, slope = s.products[k * s.count + k], s.gradient[k]
+        if (
+            s.kinds[k] == LOGARITHM
+            and size < 0.1
+            and abs(slope) > size
+            and (s.x[k] - s.origin[k]) * slope > -2.0 * abs(slope)
+        ):
+            leap = first_lane(log(2.0 * abs(slope) / size))
+            copy_numbers(s.x, s.trial_x, s.count)
+            s.trial_x[k] = min(max(s.x[k] + (leap if slope < 0.0 else -leap), s.lower[k]), s.upper[k])
+            ofv = objective(s, True)
+            if ofv < s.ofv - DOUBTFUL_GAIN:
+                accept(s, ofv)
+                s.origin[k] = s.x[k]
+                _start_hessian(s, 0.1)
+                return True
+    return False
 
 
 @compiled

@@ -97,7 +97,10 @@ def _options(method: Any, starts: Any, covariance: Any) -> dict[str, Any]:
 def _begin(
     source: ModelSource, data: Any, given: Floats | None, *stated: Any
 ) -> tuple[Searcher, Model, Floats, str, dict[str, Any]]:
-    model, values = load_model(source).at(given)
+    model = load_model(source)
+    if given is not None:
+        model.check_values(given := np.asarray(given, dtype=float))
+    model, values = model.at(given)
     options = {**model.estimation, **_options(*stated)}
     method = options.get("method", model.method)
     binding = checked_binding(model, read_data(data), method)

@@ -48,6 +48,12 @@ def _digest_of(package: str) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted((PACKAGE / package).glob("*.py")))).hexdigest()
 
 
+def _read_whole(path: Path) -> bytes | None:
+    """Return a file's content, unless the file is absent or does not match the checksum at its start."""
+    stored = path.read_bytes() if path.exists() else b""
+    return stored[32:] if hashlib.sha256(stored[32:]).digest() == stored[:32] else None
+
+
 def cached_library(key: str, packages: tuple[str, ...], build: Callable[[], tuple[str, Description]]) -> Library:
     """Return the library for `key`, calling `build` for its LLVM text if no process has compiled it yet."""
     inputs = [
@@ -62,20 +68,21 @@ def cached_library(key: str, packages: tuple[str, ...], build: Callable[[], tupl
     folder = Path(os.environ.get("SIMEST_CACHE") or user_cache_path("simest"))
     path = folder / f"{hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:32]}.kernel"
     try:
-        if not path.exists():
+        content = _read_whole(path)
+        if content is None:
             from filelock import FileLock
 
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             with FileLock(path.with_suffix(".lock")):
-                if not path.exists():
+                content = _read_whole(path)
+                if content is None:
                     text, description = build()
-                    with open(path.with_suffix(".tmp"), "wb") as file:
-                        file.write(json.dumps(description).encode() + b"\n")
-                        file.write(_target().emit_object(llvm.parse_assembly(text)))
-                        file.flush()
-                        os.fsync(file.fileno())
-                    os.replace(file.name, path)
-        return Library(path.read_bytes())
+                    content = (
+                        json.dumps(description).encode() + b"\n" + _target().emit_object(llvm.parse_assembly(text))
+                    )
+                    path.with_suffix(".tmp").write_bytes(hashlib.sha256(content).digest() + content)
+                    os.replace(path.with_suffix(".tmp"), path)
+        return Library(content)
     except OSError as error:
         raise SimestError(
             f"The cache of compiled code, {folder}, cannot be used: {error.strerror}. "

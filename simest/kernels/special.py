@@ -55,13 +55,14 @@ def power(x: Expr, y: Expr) -> Expr:
 
 
 def log_gamma(x: Expr) -> Expr:
-    """Stirling's series at x + 10, and the recurrence back down to a positive x."""
+    """Stirling's series at x + 10, and the recurrence back down. Below -1 it is NaN."""
     z = x + 10
     inverse, series = 1 / z, ONE * (-691 / 360360)
     for coefficient in (1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12):
         series = series * (inverse * inverse) + coefficient
     steps = reduce(mul, ((x + k) * inverse for k in range(10)))
-    return (x - 0.5) * log(z) - z + 0.5 * math.log(2 * math.pi) + series * inverse - log(absolute(steps))
+    result = (x - 0.5) * log(z) - z + 0.5 * math.log(2 * math.pi) + series * inverse - log(absolute(steps))
+    return select(less(x, -1), NAN, result)
 
 
 @cache

@@ -117,6 +117,7 @@ def _cycle(m: Machine, s: Solver, dose: Run, ends: Run, interval: Lanes, steady:
         dose[LEFT] += where(changing, 1.0, 0.0)
         ends[LEFT] += where(changing & (dose[INFUSED] > 0.0), 1.0, 0.0)
         dose[LATE] = where(changing, 0.0, dose[LATE])
+        m.pace[0] = where(changing, interval, m.pace[0])
         run_to(m, s, start + interval, changing)
         m.clock[0] = where(changing, start, m.clock[0])
         for train in (dose, ends):
@@ -129,6 +130,7 @@ def _cycle(m: Machine, s: Solver, dose: Run, ends: Run, interval: Lanes, steady:
                 change = larger(change, abs(state[at] - before[at]) * (1e-2 if c else 1.0) / scale)
         # The changes fall geometrically, so their ratio tells how much is still to come.
         settled = (change < 1e-11) | ((change < last_change) & (change * change < 1e-8 * (last_change - change)))
+        settled |= (change >= last_change) & (change < 2.0 * m.tolerance)  # only the integrator's errors are left
         settled = (settled & (last_change > 0.0)) | (change == 0.0)
         in_transit = splat(cycle + 1) * interval < dose[TAIL]
         changing, last_change = changing & (~settled | in_transit), change

@@ -47,15 +47,15 @@ def _polynomial(builder: ir.IRBuilder, x: ir.Value, coefficients: Sequence[float
 
 
 def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """exp(x) = 2^n exp(r), with |r| <= ln(2) / 2. Adding `rounder` leaves the exponent of 2^n in the low bits."""
-    rounder = floats(1.5 * 2**52 + 1023)
+    """exp(x) = 2^n exp(r), with |r| <= ln(2) / 2. Adding `rounder` leaves the exponent of 2^(n-1) in the low bits."""
+    rounder = floats(1.5 * 2**52 + 1022)
     shifted = _add_product(builder, x, floats(1 / math.log(2)), rounder)
     n = builder.fsub(shifted, rounder)
     r = _add_product(builder, n, floats(-LN2_LOW), _add_product(builder, n, floats(-LN2_HIGH), x))
     power = builder.bitcast(builder.shl(builder.bitcast(shifted, INTEGERS), _integers(52)), FLOATS)
-    result = builder.fmul(_polynomial(builder, r, [1 / math.factorial(k) for k in range(13)]), power)
-    result = builder.select(builder.fcmp_ordered("<", x, floats(-708)), floats(0), result)
-    return builder.select(builder.fcmp_ordered(">", x, floats(709.4)), floats(math.inf), result)
+    result = builder.fmul(_polynomial(builder, r, [2 / math.factorial(k) for k in range(13)]), power)
+    result = builder.select(builder.fcmp_ordered("<", x, floats(-707.5)), floats(0), result)
+    return builder.select(builder.fcmp_ordered(">", x, floats(709.782712893384)), floats(math.inf), result)
 
 
 def _split(builder: ir.IRBuilder, x: ir.Value) -> tuple[ir.Value, ir.Value]:
@@ -68,12 +68,14 @@ def _split(builder: ir.IRBuilder, x: ir.Value) -> tuple[ir.Value, ir.Value]:
 
 
 def _log(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """log(2^n m) = n ln(2) + 2 atanh((m - 1) / (m + 1)). A subnormal x counts as 0, as `exp` gives none."""
-    m, n = _split(builder, x)
+    """log(2^n m) = n ln(2) + 2 atanh((m - 1) / (m + 1))."""
+    is_subnormal = builder.fcmp_ordered("<", x, floats(2.0**-1022))
+    m, n = _split(builder, builder.select(is_subnormal, builder.fmul(x, floats(2.0**54)), x))
+    n = builder.select(is_subnormal, builder.fsub(n, floats(54)), n)
     s = builder.fdiv(builder.fsub(m, floats(1)), builder.fadd(m, floats(1)))
     series = builder.fmul(s, _polynomial(builder, builder.fmul(s, s), [2 / (2 * k + 1) for k in range(10)]))
     result = _add_product(builder, n, floats(math.log(2)), series)
-    result = builder.select(builder.fcmp_ordered("<", x, floats(2.0**-1022)), floats(-math.inf), result)
+    result = builder.select(builder.fcmp_ordered("==", x, floats(0)), floats(-math.inf), result)
     result = builder.select(builder.fcmp_ordered("<", x, floats(0)), floats(math.nan), result)
     return builder.select(builder.fcmp_ordered("<", x, floats(math.inf)), result, x)
 

@@ -126,6 +126,8 @@ class Model:
 
     def check_values(self, values: Floats) -> None:
         """Raise unless `values` lie within the bounds and give proper variances and probabilities."""
+        if values.shape != self.values.shape:
+            raise ModelError(f"values has {values.size} numbers. Give one for each of {', '.join(self.names)}.")
         if not (inside := (self.lower <= values) & (values <= self.upper) & np.isfinite(values)).all():
             k = int(inside.argmin())
             bounds = f"{self.lower[k]:g} to {self.upper[k]:g}"
