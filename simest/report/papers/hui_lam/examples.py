@@ -61,5 +61,5 @@ def _draw(panel: Any, results: Results, people: Subjects, number: int) -> None:
     panel.xaxis.set_major_formatter("{x:g}")
     panel.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
     panel.set_title(
-        f"True DI {mix['true_DI']:.0f}%, estimated {mix['DI']:.0f}%; dOFV {mix['dOFV']:.1f}; N = {mix['n_subjects']:.0f}"
+        f"True DI {mix.true_DI:.0f}%, estimated {mix.DI:.0f}%; dOFV {mix.dOFV:.1f}; N = {mix.n_subjects:.0f}"
     )

@@ -50,7 +50,7 @@ def add_unstratified(page: Page, results: Results, people: Subjects, database: s
     for panel, name in zip(axes[2], PARAMETERS, strict=False):
         panels.bands(panel, table := people.against_truth(name))
         panels.guide(panel, table["x"], 0 * table["x"])
-        panel.set_xscale("log")
+        panel.set_xscale("log" if len(table) else "linear")
         panel.xaxis.set_major_formatter("{x:g}")
         panel.xaxis.set_minor_formatter("")
         panels.label(panel, f"Individual {name}", "true", "error (%)")
