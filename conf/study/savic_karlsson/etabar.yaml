@@ -1,5 +1,9 @@
 title: "Experiment 2: ETABAR against the last and the first sample time"
 model: one_compartment_iv
+# Assumed: an exponential residual. It has no interaction for FOCE to miss, so ETABAR shows shrinkage alone.
+override:
+  epsilon: {eps_add: null}
+  observe: {value: log(C) + eps_prop, scale: log}
 design: ten_samples
 factors:
   # The moving sample, in half-lives of 3 h (last) or 1 h (first), is the paper's. The other times are assumed.
@@ -20,10 +24,6 @@ factors:
       first_2: {model: first_order_absorption, design: {samples: [2, 6, 12]}}
       first_2.5: {model: first_order_absorption, design: {samples: [2.5, 6, 12]}}
       first_4: {model: first_order_absorption, design: {samples: [4, 6, 12]}}
-  # Assumed: an exponential residual. It has no interaction for FOCE to miss, so ETABAR shows shrinkage alone.
-  residual:
-    variants:
-      exponential: {override: {epsilon: {eps_add: null}, observe: {value: log(C) + eps_prop, scale: log}}}
 fits:
   foce: {method: foce, starts: 1, covariance: false}
 store: {subjects: false, etabar: true, epsilon_shrinkage: true}
