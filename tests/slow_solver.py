@@ -89,7 +89,7 @@ class SlowSolver:
                     if dose.time < middle < dose.time + dose.duration:
                         inflow[dose.state] += dose.amount / dose.duration
                 in_transit = [
-                    d for d in doses if d.transit and 0 < middle - d.time and start - d.time < 40 * d.transit[1]
+                    d for d in doses if d.transit and middle - d.time > 0 and start - d.time < 40 * d.transit[1]
                 ]
                 amounts = self._flow(amounts, start, stop, row, inflow, in_transit)
             for dose in doses:

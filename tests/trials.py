@@ -32,7 +32,7 @@ def oral(**changes):
 
 
 def table(subjects, samples=SAMPLES, **dose):
-    """A dose of 100 at time 0 and then the samples, for each subject. Keywords are further columns of the dose's row."""
+    """For each subject, a dose of 100 at time 0 and then the samples. Keywords are columns of the dose row."""
     dose = {"AMT": 100, "EVID": 1, **dose}
     rows = [{"TIME": 0.0, **dose}, *({"TIME": time, **dict.fromkeys(dose, 0)} for time in samples)]
     return pd.DataFrame([{"ID": k + 1, **row} for k in range(subjects) for row in rows])

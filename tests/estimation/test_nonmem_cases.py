@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-
 import simest
 from tests.nonmem_gaps import ESTIMATED, KINDS, PREDICTED, Comparison, largest_gap, our_name
 
