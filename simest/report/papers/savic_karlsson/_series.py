@@ -42,6 +42,8 @@ def richest(rows: pd.DataFrame) -> pd.DataFrame:
 
 def change(rows: pd.DataFrame, value: str) -> pd.Series:
     """Return, in each replicate, a value with the fewest samples less that with the most."""
+    if rows["samples"].nunique() < 2:  # a partial store
+        return pd.Series(dtype=float)
     return by_replicate(sparsest(rows), value) - by_replicate(richest(rows), value)
 
 

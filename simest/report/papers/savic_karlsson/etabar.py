@@ -65,5 +65,5 @@ def _datasets(results: Results, sample: str, eta: str) -> pd.DataFrame:
 
 def _slopes(rows: pd.DataFrame) -> pd.Series:
     """Return each replicate's least-squares slope of ETABAR on the sample's time."""
-    groups = rows.groupby("replicate")
-    return pd.Series([own["etabar"].cov(own["half_lives"]) / own["half_lives"].var() for _, own in groups], dtype=float)
+    groups = [own for _, own in rows.groupby("replicate") if len(own) > 1]
+    return pd.Series([own["etabar"].cov(own["half_lives"]) / own["half_lives"].var() for own in groups], dtype=float)
