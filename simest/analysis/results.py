@@ -8,7 +8,7 @@ from simest.analysis import measures, outcomes
 from simest.analysis.checks import Names, check_names
 from simest.analysis.database import Database
 from simest.analysis.groups import Groups, make_group, plain_group
-from simest.analysis.scoring import link_tables, score_fits
+from simest.analysis.scoring import link_tables, narrowest_view, score_fits
 from simest.analysis.settings import Settings, formula, names, overlaid, parse_groups, parse_summary
 from simest.analysis.shrinkage import stored_shrinkage
 from simest.analysis.sql import among, quoted
@@ -182,9 +182,10 @@ class Results:
         summary = parse_summary({"of": of, "by": by, "table": table, "where": where, "fit": fit}, "stratify")
         self.names.check_summary(summary, "stratify")
         database, level, rows = self.database, self.settings.level, among(summary.fits)
+        table = narrowest_view(self.settings, summary)
         if summary.where is not None:
             rows += f" AND {database.value(summary.where, table, level)} != 0"
-        groups = self.groups(summary.by, table, f"kept AND {rows}")
+        groups = self.groups(summary.by, summary.table, f"kept AND {rows}")
         values = {label: database.value(expression, table, level) for label, expression in summary.of.items()}
         return _stacked(groups.label(distribution(database, *item, table, rows, groups)) for item in values.items())
 

@@ -1,11 +1,12 @@
 """Adds to the stored rows what the settings define: which fits are kept, tests, quantities, selections, criteria."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from simest.analysis.checks import TEST_COLUMNS, Names, has_truth
 from simest.analysis.database import FIT_NUMBER, Database, z_value
-from simest.analysis.settings import Comparison, Quantity, Selection, Settings
+from simest.analysis.settings import Comparison, Quantity, Selection, Settings, Summary
 from simest.analysis.sql import DATASET, among, literal, quoted
 
 WHOLE = '"every fit is stored"'  # false for a dataset of a partial store that lacks a fit which the settings compare
@@ -63,6 +64,15 @@ def link_tables(database: Database, settings: Settings, known: Names) -> None:
                 other = f"SELECT {DATASET}, ID, {listed} FROM {view} WHERE kept AND {among([quantity.fit])}"
                 query = f"SELECT * FROM {view} LEFT JOIN ({other}) USING ({DATASET}, ID)"
         database.run(f"CREATE OR REPLACE VIEW {table} AS {query}")
+
+
+def narrowest_view(settings: Settings, summary: Summary) -> str:
+    """Return a summary's table without the subject quantities after the last that it uses, as each may cost a join."""
+    formulas = [*summary.of.values(), *([summary.where] if summary.where else [])]
+    used = {name for formula in formulas for name in formula.names} | set(re.findall(r"\w+", " ".join(summary.by)))
+    quantities = list(settings.subject_quantities) if summary.table == "subjects" else []
+    count = max((k + 1 for k, name in enumerate(quantities) if {name, f"true_{name}"} & used), default=0)
+    return summary.table if count == len(quantities) else f"subjects_{count}"
 
 
 def _values(database: Database, name: str, quantity: Quantity, table: str, settings: Settings) -> dict[str, str]:

@@ -100,9 +100,9 @@ def claim_table(page: Page, results: Results) -> None:
                 else row["sd"]
             )
             is_p = quantity.startswith("mean p")
-            paper = (-inf, 0.001) if is_p and value == table_1.TINY else value
-            paper_se = 0 if isinstance(paper, tuple) else sd / sqrt(count)
-            page.claim(f"{place}: {quantity}", paper, row["mean"], row["mean_mcse"], paper_se, 1e-4 if is_p else 0.1)
+            stated = (-inf, 0.001) if is_p and value == table_1.TINY else value
+            paper_se = 0 if isinstance(stated, tuple) else sd / sqrt(count)
+            page.claim(f"{place}: {quantity}", stated, row["mean"], row["mean_mcse"], paper_se, 1e-4 if is_p else 0.1)
         share = row["n"] / total if total else float("nan")
         se = published_total * sqrt(share * (1 - share) / max(total, 1))
         page.claim(f"{place}: datasets, of {published_total:,}", count, published_total * share, se, sqrt(count))

@@ -58,7 +58,7 @@ HEADLINES = {
     },
 }
 # Each database's datasets, their subjects, and the percentage kept, as published.
-_SIZES = {"plain": (177_147, 18_316_469, 73), "covariate": (59_049, 6_097_251, 42)}
+_SIZES = {"plain": (177_147, 18_316_469, 73.0), "covariate": (59_049, 6_097_251, 42.0)}
 _KEPT_FOUR_TIMES = 15_571
 
 
@@ -81,8 +81,8 @@ def claim(page: Page, database: str, results: Results) -> pd.DataFrame:
         corner = {name: value[f"Median {name} error {_CORNER}"] for name in ("TVCL1", "TVCL2", "CVCL")}
         detail = f"The median error is {value['Median DI error (points)']} points over all kept datasets."
         page.answer("Disparity", f"Median DI error near a true DI of 0: {value[_NEAR_ZERO]} points", detail)
-        headline = f"Median errors (%): {', '.join(f'{name} {own}' for name, own in corner.items())}"
-        page.answer("Small dOFV with a large estimated DI", headline, f"These are the fits with {SMALL_DOFV_LARGE_DI}.")
+        medians = f"Median errors (%): {', '.join(f'{name} {own}' for name, own in corner.items())}"
+        page.answer("Small dOFV with a large estimated DI", medians, f"These are the fits with {SMALL_DOFV_LARGE_DI}.")
         page.answer(
             "Classification", f"{value[_WELL_CLASSIFIED]}% of datasets classify 80% of subjects or more rightly"
         )

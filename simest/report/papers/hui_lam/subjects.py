@@ -59,7 +59,8 @@ class Subjects:
     def against_truth(self, name: str) -> pd.DataFrame:
         """Return the percentiles of an individual error in bins of the true value, which are equal in its log."""
         true = self.columns[f"true_{name}"]
-        points = np.geomspace(*np.quantile(true[:: 1 + len(true) // 100_000], [0.001, 0.999]), 25).tolist()
+        low, high = np.quantile(true[:: 1 + len(true) // 100_000], [0.001, 0.999])
+        points = np.geomspace(low, high, 25).tolist()
         table = self.distribution(self.error(name), true, points[2:-1:2])
         table["x"] = np.array(points[1::2])[table.index]
         return table[table["n"] >= FEWEST_DRAWN]
