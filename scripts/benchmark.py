@@ -7,6 +7,7 @@ Times are CPU times on one thread, without compilation: the best of six, and the
 
 import argparse
 import io
+import os
 import shutil
 import subprocess
 import sys
@@ -22,7 +23,7 @@ import pandas as pd
 import simest
 
 WORKLOADS = ["oral1", "mixture", "oral2", "saturable", "turnover"]
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+SHARED = Path(os.environ.get("SIMEST_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 
 
 def best_of_six(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -1,7 +1,7 @@
 """Set up a virtual environment in the checkout, and run simest or its tests in it.
 
-    python scripts/start.py run [simest run's arguments]
-    python scripts/start.py test [pytest's arguments]
+python scripts/start.py run [simest run's arguments]
+python scripts/start.py test [pytest's arguments]
 """
 
 import os
@@ -24,7 +24,15 @@ def main(arguments: list[str]) -> int:
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
     print(f"Installing simest in {ENVIRONMENT}", flush=True)
-    install = ["pip", "install", "--quiet", "--constraint", "constraints.txt", "--editable", ".[dev]" if is_test else "."]
+    install = [
+        "pip",
+        "install",
+        "--quiet",
+        "--constraint",
+        "constraints.txt",
+        "--editable",
+        ".[dev]" if is_test else ".",
+    ]
     if failure := subprocess.call([PYTHON, "-m", *install], cwd=ROOT):
         return failure
     if is_test:

@@ -63,7 +63,9 @@ class Dataset:
 
     def with_columns(self, columns: Mapping[str, Floats]) -> "Dataset":
         """Return the same rows with these columns added or replaced."""
-        return replace(self, columns={**self.columns, **columns})
+        return Dataset(
+            self.ids, self.offsets, {**self.columns, **columns}, self.source, self.lines, self.unusable, self.notes
+        )
 
     def select(self, keep: Bools) -> "Dataset":
         """Return the rows where `keep` holds. A subject left with no row is gone."""

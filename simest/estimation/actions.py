@@ -4,6 +4,7 @@ from simest.estimation.descent import FINEST, descend, factorise_unpinned, set_s
 from simest.estimation.hunting import hunt
 from simest.estimation.modes import INFINITY
 from simest.estimation.objective import accept, move_machine, objective, sum_score_products
+from simest.estimation.sandwich import invert, root
 from simest.estimation.state import (
     AT_BOUND,
     BEGIN,
@@ -18,10 +19,11 @@ from simest.estimation.state import (
     NO_EFFECT,
     RECHECK,
     RESUME,
+    SANDWICH,
     Search,
 )
 from simest.kernels.events import publish, set_values
-from simest.kernels.lanes import any_of, compiled, copy_numbers, first_lane, log, splat, sqrt
+from simest.kernels.lanes import any_of, compiled, copy_numbers, first_lane, log
 from simest.kernels.machine import OFV, WEIGHT
 
 DIFFERENCE = 3e-4  # the step for the Hessian, in conditional standard errors
@@ -30,6 +32,9 @@ DIFFERENCE = 3e-4  # the step for the Hessian, in conditional standard errors
 @compiled
 def act(s: Search, action: int) -> None:
     m = s.machine
+    if action >= SANDWICH:
+        invert(s, action)
+        return
     if action in (EVALUATE, BEGIN, DESCEND):
         set_values(m)
         for k in range(s.count):
@@ -119,7 +124,7 @@ def _differentiate(s: Search) -> None:
     set_scales(s)
     s.tolerance = 1e-13
     for k in range(n):
-        h = DIFFERENCE * min(2.0 / first_lane(sqrt(splat(s.products[k * n + k]))), 0.1 * s.scale[k])
+        h = DIFFERENCE * min(2.0 / root(s.products[k * n + k]), 0.1 * s.scale[k])
         is_smooth = False
         for factor in (1.0, -1.0, 0.03, -0.03):  # a step over a bound, or over a jump of the OFV, tells nothing
             copy_numbers(s.x, s.trial_x, n)

@@ -146,7 +146,7 @@ def _update_hessian(s: Search) -> None:
     """Apply the BFGS formula for the last step, with Powell's damping."""
     n, expected, seen = s.count, 0.0, 0.0
     for i in range(n):
-        s.work[i] = _dot(s.hessian + i * n, s.moved, n)
+        s.work[i] = dot(s.hessian + i * n, s.moved, n)
         expected += s.work[i] * s.moved[i]
         seen += s.turned[i] * s.moved[i]
     if not expected > 0.0:
@@ -172,7 +172,7 @@ def _search_line(s: Search, gain: float) -> float:
         if ofv <= s.ofv - 1e-4 * share * gain:
             return ofv
         # The OFV jumps where a mode passes a kink. While the optimum is still far, trust the gradient over a jump.
-        is_downhill = ofv < s.ofv + 12.0 and abs(_dot(s.trial_gradient, s.step, s.count)) < 0.7 * gain
+        is_downhill = ofv < s.ofv + 12.0 and abs(dot(s.trial_gradient, s.step, s.count)) < 0.7 * gain
         if s.machine.full.time_slopes and is_downhill and share * gain > 0.5 and s.leaps:
             s.leaps -= 1
             return ofv
@@ -196,7 +196,7 @@ def _choose_step(s: Search) -> float:
         for k in range(n):
             longest = max(longest, abs(s.step[k]) / s.scale[k])
             pull = max(pull, abs(s.gradient[k]) * s.scale[k])
-        gain = -_dot(s.gradient, s.step, n)
+        gain = -dot(s.gradient, s.step, n)
         if is_sound and longest <= 1.0 and gain >= 0.0:
             return gain
         damping = max(2.5 * damping, 1e-7 * pull)
@@ -241,7 +241,7 @@ def _solve_unpinned(s: Search, damping: float) -> bool:
     if not factorise_unpinned(s) > 0.0:
         return False
     for i in range(n):
-        s.work[i] -= _dot(s.factor + i * n, s.work, i)
+        s.work[i] -= dot(s.factor + i * n, s.work, i)
     for i in range(n - 1, -1, -1):
         s.step[i] = s.work[i] / s.factor[i * n + i]
         for j in range(i + 1, n):
@@ -257,7 +257,7 @@ def factorise_unpinned(s: Search) -> float:
         row = s.factor + i * n
         diagonal = pivot = 1.0 if s.pinned[i] else row[i]
         for j in range(i):
-            row[j] = 0.0 if s.pinned[i] or s.pinned[j] else row[j] - _dot(row, s.factor + j * n, j)
+            row[j] = 0.0 if s.pinned[i] or s.pinned[j] else row[j] - dot(row, s.factor + j * n, j)
         for j in range(i):
             scaled = row[j] / s.factor[j * n + j]
             pivot, row[j] = pivot - scaled * row[j], scaled
@@ -292,12 +292,12 @@ def _is_bound_for_rival(s: Search) -> bool:
         if abs(s.work[k]) > 0.1 * s.scale[k]:
             return False
     for k in range(n):
-        distance += s.work[k] * _dot(s.rival_hessian + k * n, s.work, n)
+        distance += s.work[k] * dot(s.rival_hessian + k * n, s.work, n)
     return distance < 0.5
 
 
 @inlined
-def _dot(a: Numbers, b: Numbers, count: int) -> float:
+def dot(a: Numbers, b: Numbers, count: int) -> float:
     total = 0.0
     for k in range(count):
         total += a[k] * b[k]

@@ -12,7 +12,7 @@ from simest.data import read_data
 from simest.errors import DataError
 from simest.estimation import state
 from simest.estimation.checks import NO_VARIANCE, checked_binding
-from simest.estimation.covariance import SKIPPED, Curvature, Uncertainty, uncertainty
+from simest.estimation.covariance import SKIPPED, Uncertainty, uncertainty
 from simest.estimation.labels import class_thetas, in_order
 from simest.estimation.missing import Missing, handled
 from simest.estimation.restarts import BETTER, confirm_modes, search
@@ -146,10 +146,8 @@ def _curvature(searcher: Searcher, model: Model, point: Point, wanted: bool | st
     if not (wanted or point.is_suspect):
         return SKIPPED, SKIPPED
     searcher.act(state.DIFFERENTIATE)
-    hessian, kinds = searcher.arrays["hessian"], searcher.arrays["kinds"]
-    curvature = Curvature((hessian + hessian.T) / 4, searcher.arrays["products"] / 4)
-    errors = uncertainty(model, point, curvature, kinds, wanted if isinstance(wanted, str) else "sandwich")
-    check = uncertainty(model, point, curvature, kinds, "r") if wanted == "s" else errors
+    errors = uncertainty(model, searcher, point, wanted if isinstance(wanted, str) else "sandwich")
+    check = uncertainty(model, searcher, point, "r") if wanted == "s" else errors
     return errors if wanted else SKIPPED, check
 
 

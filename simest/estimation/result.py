@@ -37,6 +37,7 @@ class Fit:
         self.method, self.ofv, self.status, self.message = method, point.ofv, status, message
         self.converged = status in ("converged", "boundary")
         self.covariance_status, self.covariance_message = errors.status, errors.reason
+        self.condition_number = errors.condition  # of the estimates' correlation matrix
         self.names, self.values = model.names, point.published[: len(model.names)]
         self.effects, self.evaluations = kernel.effect_names, searcher.search.evaluations
         self.start_model, self.binding, self.data = model, searcher.binding, searcher.binding.data
@@ -78,16 +79,6 @@ class Fit:
     @cached_property
     def standard_errors(self) -> dict[str, float]:
         return dict(zip(self.names, self.errors.tolist(), strict=True))
-
-    @cached_property
-    def condition_number(self) -> float:
-        """The ratio of the extreme eigenvalues of the estimates' correlation matrix."""
-        known = self.errors > 0
-        if not known.any():
-            return math.nan
-        sd = self.errors[known]
-        eigenvalues = np.linalg.eigvalsh(self.covariance_matrix[known][:, known] / sd / sd[:, None])
-        return float(eigenvalues[-1] / eigenvalues[0]) if eigenvalues[0] > 0 else math.inf
 
     # The subjects, in the order of `data.ids`
 

@@ -3,7 +3,6 @@
 import ctypes
 import math
 from dataclasses import dataclass
-
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ class Point:
 
     ofv: float
     outcome: int
-    published: Floats  # the values, the etas' loadings and the modes' signs, then the values' derivatives by the free parameters
+    published: Floats  # see `Machine.publish`
     records: Floats  # (block, class, entry, lane)
     x: Floats
     ends: Ints
@@ -44,9 +43,11 @@ class Searcher:
         self.kernel, self.search, self._act = kernel, Search(count=n), entry_point("estimation", "actions", "act")
         self.arrays: dict[str, Any] = {
             **{name: np.zeros(n) for name in (*_VECTORS, "origin", "moved", "turned", "scale", "work", "rival")},
-            **{name: np.zeros((n, n)) for name in ("hessian", "products", "factor", "rival_hessian")},
+            **{name: np.zeros((n, n)) for name in ("hessian", "products", "factor", "vectors", "rival_hessian")},
             **{name: np.zeros(n, np.int64) for name in ("places", "kinds", "pinned", "ends")},
             **{name: new_run(m.mode_count) for name in ("anchor", "direction", "known")},
+            "lost": np.zeros(m.parameter_count, np.int64),
+            **{name: np.zeros((m.parameter_count, m.parameter_count)) for name in ("spread", "covariance")},
             "sums": new_run(n * n),
             "scores": new_run(n),
             "offsets": 1.5 * np.random.default_rng(0).standard_normal((8 + 4 * m.mode_count, m.mode_count)),

@@ -5,6 +5,9 @@ from simest.kernels.memory import Indices, Numbers, Run, Struct, struct
 
 # What `actions.act` can be asked to do. All but the first three begin at the point last accepted.
 EVALUATE, BEGIN, DESCEND, RESUME, RECHECK, HUNT, DIFFERENTIATE = range(7)
+# The covariance step's three forms, which follow DIFFERENTIATE.
+SANDWICH, BY_R, BY_S = range(7, 10)
+LEAST_EIGENVALUE = 2e-6  # of a matrix scaled to a unit diagonal; differences of the gradient resolve nothing smaller
 # How a descent ended.
 SETTLED, STALLED, EXHAUSTED, NOT_FINITE, MERGED, AT_POLE = range(6)
 # The scale on which a free parameter is searched. SDs may change sign, so that 0 is no wall for them.
@@ -51,6 +54,12 @@ class Search(Struct):
     hessian: Numbers
     products: Numbers  # the sum of the scores' outer products
     factor: Numbers
+    vectors: Numbers
+    lost: Indices  # by all parameters, as are the rows of the next two: which have no standard error
+    spread: Numbers
+    covariance: Numbers
+    least: float
+    condition: float
     rival: Numbers  # a known optimum, its Hessian, and its OFV: a descent that is bound for it can stop
     rival_hessian: Numbers
     rival_ofv: float

@@ -1,6 +1,6 @@
 """Walking a block of subjects through their rows. Simulation and estimation both go through here."""
 
-from simest.kernels.lanes import any_of, call, clear, compiled, copy, first_lane, inlined, splat, where
+from simest.kernels.lanes import any_of, call, clear, compiled, copy, first_lane, inlined, numbers_of, splat, where
 from simest.kernels.machine import (
     ADDL,
     DUE,
@@ -20,7 +20,7 @@ from simest.kernels.machine import (
     Machine,
     Solver,
 )
-from simest.kernels.memory import Mask, Run
+from simest.kernels.memory import WIDTH, Mask, Run
 from simest.kernels.schedule import INFINITY, cancel, drop_finished, enqueue_ends, give, move_to, run_to
 from simest.kernels.steady_state import enter_steady_state
 
@@ -62,7 +62,16 @@ def predict(m: Machine, _: int) -> None:
         copy(m.given_classes + block * m.mixture_count, m.classes, m.mixture_count)
         copy(m.given_modes + block * m.mode_count, m.modes, m.mode_count)
         call(m.setup, m.frame, m.rows + m.block_starts[block] * m.row_size)
-        walk(m, m.lean, block, m.descriptions + m.block_starts[block] * m.description_size, True)
+        walk(m, m.lean, block, m.described, True)
+        # From the last row to the first, so that a subject's own last row overwrites the padding that repeats it.
+        for r in range(m.block_starts[block + 1] - m.block_starts[block] - 1, -1, -1):
+            sources, entries = (
+                m.sources + (m.block_starts[block] + r) * WIDTH,
+                numbers_of(m.described + r * m.description_size),
+            )
+            for k in range(m.description_size):
+                for lane in range(WIDTH):
+                    m.descriptions[k * m.row_count + sources[lane]] = entries[k * WIDTH + lane]
 
 
 @compiled

@@ -54,4 +54,4 @@ def individual_values(
         own |= zip(model.mixtures, np.array(model.classes)[classes].T, strict=True)
     names, evaluate, _ = _evaluators(model.structure)
     results = evaluate(_lookup(model, binding, values, own))
-    return {name: x if np.ndim(x) else np.full(len(etas), x) for name, x in zip(names, results, strict=True)}
+    return {name: x if type(x) is np.ndarray else np.full(len(etas), x) for name, x in zip(names, results, strict=True)}

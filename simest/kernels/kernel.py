@@ -14,7 +14,7 @@ from simest.kernels.binding import Binding, Traits
 from simest.kernels.cache import Library, cached_library, entry_point
 from simest.kernels.effects import list_effects
 from simest.kernels.machine import RUNGS, Basis, Machine, Solver
-from simest.kernels.memory import WIDTH, Struct, new_run
+from simest.kernels.memory import Struct, new_run
 from simest.kernels.packing import Packed
 from simest.model.structure import Structure
 
@@ -82,6 +82,7 @@ class Kernel:
                 max(packed.most_doses, self._most_doses),
             )
             m.point(jets=new_run(self._longest * m.jet_count), population=new_run(self._longest * m.jet_count))
+            m.point(described=new_run(self._longest * m.description_size))
             m.point(queue=new_run(2 * self._most_doses * m.__dict__["_full"].dose_size))
         self._packed = packed
         m.place(rows=packed.addresses[0], block_starts=packed.addresses[1])
@@ -100,19 +101,17 @@ class Kernel:
         return published[m.parameter_count + len(self.effects) * m.mode_count :][: m.mode_count]
 
     def describe(self, binding: Binding, values: Floats, modes: Floats, classes: Ints) -> Floats:
-        """Return each row's `parts`, at the subjects' modes and classes."""
+        """Return each row's `parts` as (entry, row), at the subjects' modes and classes."""
         m, packed = self.machine, binding.packed
         self.load(binding, values)
-        descriptions = new_run(len(packed.rows), m.description_size)
+        descriptions = np.empty((m.description_size, len(binding.data)))
         m.point(given_modes=packed.to_lanes(modes), descriptions=descriptions)
         if m.mixture_count:
             m.point(given_classes=packed.to_lanes(self.classes[classes]))
+        m.place(sources=packed.addresses[3])
+        m.row_count = len(binding.data)
         entry_point("kernels", "events", "predict")(ctypes.addressof(m), 0)
-        return (
-            descriptions.transpose(1, 0, 2)
-            .reshape(m.description_size, len(packed.rows) * WIDTH)
-            .take(packed.spots, axis=1)
-        )
+        return descriptions
 
     def _filled(self, record: Any, prefix: str, numbers: Mapping[str, Any]) -> Any:
         assert isinstance(record, Struct)

@@ -163,6 +163,9 @@ any_of = _function(
     types.boolean(mask), lambda builder, m: builder.icmp_unsigned("!=", builder.bitcast(m, _BITS), _BITS(0))
 )
 first_lane = _function(types.float64(lanes), lambda builder, x: builder.extract_element(x, _WORD(0)))
+numbers_of = _function(
+    numba_type(Numbers)(numba_type(Run)), lambda builder, run: builder.bitcast(run, ir.DoubleType().as_pointer())
+)
 lane_sum = _function(types.float64(lanes), _lane_sum)
 
 

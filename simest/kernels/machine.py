@@ -98,7 +98,7 @@ class Machine(Struct):
     needs_population: int  # variances are those at eta = 0
     is_first_order: int
     factorise: Routine  # (frame, values): set `parameters`
-    publish: Routine  # (frame, result): values, their derivatives by `parameters`, and the etas' by the modes
+    publish: Routine  # (frame, result): values, the etas' loadings, the modes' signs, the values' derivatives
     setup: Routine  # (frame, first row): what changes with the parameters
     anticipate: Routine  # (frame, record): a Newton step on the quadratic model that the record holds
     newton: Routine  # (frame)
@@ -163,4 +163,7 @@ class Machine(Struct):
 
     given_modes: Run  # for `predict`
     given_classes: Run
-    descriptions: Run
+    described: Run  # one block's rows
+    sources: Indices  # the dataset's row in each lane of each packed row
+    row_count: int
+    descriptions: Numbers  # by entry, and then by the dataset's row

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import os
+from collections.abc import Callable
 from typing import Annotated, Any, Protocol, Self, TypeAlias, TypeVar, get_type_hints
 
 import llvmlite.binding as llvm
@@ -65,9 +66,9 @@ def struct(cls: S) -> S:
     return cls
 
 
-def new_run(*shape: int) -> Floats:
-    """Return zeroed lanes of the given shape, aligned as vectors must be."""
+def new_run(*shape: int, make: Callable[[int], Floats] = np.zeros) -> Floats:
+    """Return lanes of the given shape, aligned as vectors must be."""
     size = math.prod(shape) * WIDTH
-    spare = np.zeros(size + WIDTH)
+    spare = make(size + WIDTH)
     start = -spare.ctypes.data // 8 % WIDTH
     return spare[start : start + size].reshape(*shape, WIDTH)

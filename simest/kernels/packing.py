@@ -1,6 +1,7 @@
 """A dataset in lanes: like subjects side by side in blocks, and shorter ones padded with rows that do nothing."""
 
-from dataclasses import dataclass, replace
+import copy
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,20 +20,21 @@ class Packed:
     present: Floats  # (block, lane): 0 in spare lanes
     places: Ints  # each subject's block * WIDTH + lane
     source: Ints  # (row, lane): the dataset's row there
-    spots: Ints  # each of the dataset's rows' packed row * WIDTH + lane
     longest: int
     most_doses: int
     horizon: float
 
     @cached_property
-    def addresses(self) -> tuple[int, int, int]:
-        return self.rows.ctypes.data, self.block_starts.ctypes.data, self.present.ctypes.data
+    def addresses(self) -> tuple[int, ...]:
+        return tuple(array.ctypes.data for array in (self.rows, self.block_starts, self.present, self.source))
 
     def with_observations(self, observations: Floats) -> "Packed":
-        rows = new_run(*self.rows.shape[:2])
+        rows = new_run(*self.rows.shape[:2], make=np.empty)
         rows[:] = self.rows
         rows[:, DV] = observations[self.source]
-        return replace(self, rows=rows)
+        result = copy.copy(self)
+        vars(result).update(rows=rows, addresses=(rows.ctypes.data, *self.addresses[1:]))
+        return result
 
     def to_lanes(self, by_subject: Floats) -> Floats:
         """Return (subject, item) values as (block, item, lane)."""
@@ -57,9 +59,7 @@ def pack(data: Dataset, covariates: list[Floats], groups: list[Floats]) -> Packe
     starts = np.concatenate([[0], lengths.cumsum()])
     blocks = np.repeat(np.arange(len(members)), lengths)
     within, last = (np.arange(starts[-1]) - starts[blocks])[:, None], counts[members][blocks] - 1
-    source = data.offsets[members][blocks] + np.minimum(within, last)
-    spots = np.repeat((starts[places // WIDTH] - data.offsets[:-1]) * WIDTH + places % WIDTH, counts)
-    spots += np.arange(len(data)) * WIDTH
+    source = np.ascontiguousarray(data.offsets[members][blocks] + np.minimum(within, last))
 
     rows = new_run(len(source), len(EVENT_COLUMNS) + len(covariates))
     for at, column in enumerate([*map(data.columns.get, EVENT_COLUMNS), *covariates]):
@@ -72,4 +72,4 @@ def pack(data: Dataset, covariates: list[Floats], groups: list[Floats]) -> Packe
     doses = ((rows[:, EVID] == 1) | (rows[:, EVID] == 4)).any(axis=1)
     most_doses = int(np.add.reduceat(doses, starts[:-1], dtype=np.int64).max())
     horizon = float(np.ptp(data.columns["TIME"])) or 1.0
-    return Packed(rows, starts, members, present, places, source, spots, int(lengths.max()), most_doses, horizon)
+    return Packed(rows, starts, members, present, places, source, int(lengths.max()), most_doses, horizon)

@@ -58,8 +58,7 @@ def draw(model: Model, data: Dataset, rng: Generator, values: Floats | None = No
     changed: dict[str, Floats] = {}
     for key, endpoint in structure.endpoints.items():
         own = data.observed if key is None else data.observed & (binding.columns["DVID"] == key)
-        with np.errstate(all="ignore"):
-            drawn = np.exp(normal) if endpoint.logged else normal
+        drawn = np.exp(np.minimum(normal, 709)) if endpoint.logged else normal
         if endpoint.kind != "value":
             drawn = _discrete(endpoint, means, rows[parts["shape"]], own, rng)
         if key in flags:
@@ -68,7 +67,7 @@ def draw(model: Model, data: Dataset, rng: Generator, values: Floats | None = No
             drawn = np.where(drawn < limits, limits, drawn)
         observations = np.where(own, drawn, observations)
         cause = "the model gives no valid value here. Check observe for a log of 0 or a probability outside 0 to 1."
-        refuse_rows(data, own & ~np.isfinite(drawn), cause)
+        refuse_rows(data, own & ~np.isfinite(normal if endpoint.kind == "value" else drawn), cause)
     result = data.with_columns({"DV": observations, **changed})
     if not changed and not any(name.upper() == "DV" for name in binding.columns):
         result.packed[structure] = binding.with_observations(observations)
