@@ -59,11 +59,8 @@ def _check_observations(model: Model, binding: Binding) -> None:
             most = np.inf if endpoint.kind == "count" else len(endpoint.shape) - 1
             cause = f"DV is not a whole number from 0 to {most:g}, as a {endpoint.kind} endpoint needs. Recode it."
             refuse_rows(data, rows & ((values < 0) | (values > most) | (values != np.floor(values))), cause)
-    mixtures = model.structure.mixtures.values()
-    if model.structure.class_columns and not any(mixture.observed for mixture in mixtures):
-        weights = class_weights(model, binding, model.values)
-        improper = ~((weights >= 0).all(axis=1) & (abs(weights.sum(axis=1) - 1) < 1e-6))
-        refuse_rows(data, improper[data.subject], "the mixture's probabilities are negative or do not sum to 1 here.")
+    if model.structure.class_columns:
+        class_weights(model, binding, model.values)
 
 
 def _check_variances(model: Model, binding: Binding) -> None:

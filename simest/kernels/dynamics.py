@@ -13,9 +13,11 @@ from simest.kernels.program import Pace
 from simest.kernels.special import log_gamma
 from simest.kernels.system import UNIT, inflow
 from simest.model.graph import (
+    NAN,
     ONE,
     ZERO,
     Expr,
+    apply,
     choose,
     equal,
     exp,
@@ -206,8 +208,10 @@ class Dynamics:
                 for part in (dose.lag, dose.infused, dose.size, dose.duration, *dose.transit)
             )
             count, rate = (transit[0], (transit[0] + 1) / transit[1]) if transit else (ZERO, ONE)
-            spread = sqrt(count + 1) / rate if transit else ZERO
-            tail = (count + 36) / rate + 9 * spread if transit else ZERO
+            is_sound = less(-1, count) * less(0, rate)  # otherwise the dose arrives as NaN, and so shows
+            spread = select(is_sound, sqrt(count + 1) / rate, 1e300) if transit else ZERO
+            tail = (count + 36) * magnitude(1 / rate) + 9 * spread if transit else ZERO
+            rate = select(is_sound, rate, NAN)
             scale = log(rate) - log_gamma(count + 1) if transit else ZERO
             options[numbers[state]] = [
                 lag,
@@ -256,7 +260,9 @@ class Dynamics:
             added = {
                 state: result[state]
                 + select(
-                    self.signal * equal(field[machine.TARGET], numbers[state]), select(less(0, age), arriving, 0), 0
+                    self.signal * equal(field[machine.TARGET], numbers[state]),
+                    select(apply("at_most", age, 0), 0, arriving),
+                    0,
                 )
                 for state, dose in problem.doses.items()
                 if dose.transit

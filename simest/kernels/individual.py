@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from simest.arrays import Floats, Ints
-from simest.kernels.binding import Binding
+from simest.kernels.binding import Binding, refuse_rows
 from simest.kernels.effects import Effect
 from simest.model import Model
 from simest.model.graph import Evaluator, variables
@@ -38,7 +38,13 @@ def class_weights(model: Model, binding: Binding, values: Floats) -> Floats:
     """Return each subject's prior weight for each class."""
     own = dict(zip(model.mixtures, np.array(model.classes).T[:, :, None], strict=True))
     (weights,) = _evaluators(model.structure)[2](_lookup(model, binding, values, own))
-    return np.broadcast_to(weights, (len(model.classes), len(binding.data.ids))).T
+    weights = np.broadcast_to(weights, (len(model.classes), len(binding.data.ids))).T
+    if model.structure.class_columns:  # probabilities that need no data were checked with the model
+        is_partial = any(mixture.observed for mixture in model.structure.mixtures.values())
+        improper = ~((weights >= 0).all(axis=1) & (is_partial | (abs(weights.sum(axis=1) - 1) < 1e-6)))
+        cause = "the mixture's probabilities are negative or do not sum to 1 here. Correct them."
+        refuse_rows(binding.data, improper[binding.data.subject], cause)
+    return weights
 
 
 def individual_values(
