@@ -62,15 +62,17 @@ def _descend(searcher: Searcher, values: Floats, starts: int | None) -> None:
 
 
 def confirm_modes(searcher: Searcher, hunt: int) -> bool:
-    """Search on until no subject has a lower mode than the one in use. Return whether any had."""
+    """Search on until no subject has a lower mode than the one in use. Return whether many had."""
+    lowered = 0
     for done in range(MOST_ROUNDS + 1):
         was_finite = math.isfinite(searcher.search.ofv)
         searcher.act(hunt)
         if not (searcher.search.improved and math.isfinite(searcher.search.ofv)):
-            return done > 0
+            break
+        lowered += searcher.search.improved
         if done < MOST_ROUNDS or not was_finite:
             searcher.act(state.RESUME)
-    return True
+    return lowered >= 0.003 * searcher.search.subject_count
 
 
 def _is_sound(point: Point) -> bool:

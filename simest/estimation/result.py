@@ -1,7 +1,6 @@
 """The result of a fit. Everything beyond the estimates is worked out on first use."""
 
 import math
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from simest.estimation.searcher import Point, Searcher
 from simest.kernels.individual import individual_values
 from simest.kernels.kernel import Kernel, kernel_for
 from simest.kernels.machine import OFV, PROBABILITY, WEIGHT
+from simest.lazy import cached_property
 from simest.model import Model
 
 if TYPE_CHECKING:
@@ -107,6 +107,8 @@ class Fit:
 
     @cached_property
     def best_class(self) -> Ints:
+        if not self.start_model.mixtures:
+            return np.zeros(len(self.data.ids), np.int64)
         return self.class_probabilities.argmax(axis=1)
 
     @cached_property
@@ -129,7 +131,7 @@ class Fit:
     @cached_property
     def etas(self) -> Floats:
         """The modes of each subject's most probable class."""
-        return self.modes @ self.loadings.T
+        return self.modes.dot(self.loadings.T)
 
     def _spread_of(self, records: Floats) -> Floats:
         size = self.loadings.shape[1]
@@ -175,10 +177,10 @@ class Fit:
     @cached_property
     def _moments(self) -> tuple[Floats, Floats, Floats]:
         """The etas' means, their sums of squares about those, and their variances under the model."""
-        etas, variances = self.etas[self.informative], (self.loadings * self.loadings).sum(axis=1)
-        means = etas.sum(axis=0) / len(etas)
-        etas -= means
-        return means, (etas * etas).sum(axis=0), np.where(variances > 0, variances, np.nan)
+        counted = self.informative * 1.0
+        means = counted.dot(self.etas) / self.n_subjects
+        centred, variances = self.etas - means, self.loadings.dot(self.loadings.T).diagonal().tolist()
+        return means, counted.dot(centred * centred), np.array([variance or math.nan for variance in variances])
 
     @cached_property
     def eta_shrinkage(self) -> Floats:

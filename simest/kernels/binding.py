@@ -60,7 +60,7 @@ def bind(structure: Structure, data: Dataset) -> Binding:
 
 
 def refuse_rows(data: Dataset, faulty: Bools, cause: str) -> None:
-    if faulty.any():
+    if np.count_nonzero(faulty):
         row = int(faulty.argmax())
         raise DataError(f"{data.place(row)} (ID {data.ids[data.subject[row]]}): {cause}")
 

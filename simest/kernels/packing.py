@@ -1,6 +1,5 @@
 """A dataset in lanes: like subjects side by side in blocks, and shorter ones padded with rows that do nothing."""
 
-import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,20 +30,21 @@ class Packed:
     def with_observations(self, observations: Floats) -> "Packed":
         rows = new_run(*self.rows.shape[:2], make=np.empty)
         rows[:] = self.rows
-        rows[:, DV] = observations[self.source]
-        result = copy.copy(self)
-        vars(result).update(rows=rows, addresses=(rows.ctypes.data, *self.addresses[1:]))
+        rows[:, DV] = observations.take(self.source)
+        result = object.__new__(Packed)
+        vars(result).update(vars(self), rows=rows, addresses=(rows.ctypes.data, *self.addresses[1:]))
         return result
 
     def to_lanes(self, by_subject: Floats) -> Floats:
         """Return (subject, item) values as (block, item, lane)."""
-        result = new_run(len(self.members), by_subject.shape[1])
-        result[:] = by_subject[self.members].transpose(0, 2, 1)
+        result = new_run(len(self.members), by_subject.shape[1], make=np.empty)
+        result[:] = by_subject.take(self.members, axis=0).transpose(0, 2, 1)
         return result
 
     def by_subject(self, lanes: Floats) -> Floats:
         """Return (block, ..., lane) values as (subject, ...)."""
-        return lanes[self.places // WIDTH, ..., self.places % WIDTH]
+        flat = lanes.reshape(len(lanes), -1, WIDTH).transpose(0, 2, 1).reshape(-1, *lanes.shape[1:-1])
+        return flat.take(self.places, axis=0)
 
 
 def pack(data: Dataset, covariates: list[Floats], groups: list[Floats]) -> Packed:

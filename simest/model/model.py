@@ -1,6 +1,7 @@
 """A model: its equations, its values and its defaults for fitting."""
 
 import json
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -128,8 +129,9 @@ class Model:
         """Raise unless `values` lie within the bounds and give proper variances and probabilities."""
         if values.shape != self.values.shape:
             raise ModelError(f"values has {values.size} numbers. Give one for each of {', '.join(self.names)}.")
-        if not (inside := (self.lower <= values) & (values <= self.upper) & np.isfinite(values)).all():
-            k = int(inside.argmin())
+        limits = zip(self.lower.tolist(), values.tolist(), self.upper.tolist(), strict=True)
+        if not all(inside := [low <= value <= high and math.isfinite(value) for low, value, high in limits]):
+            k = inside.index(False)
             bounds = f"{self.lower[k]:g} to {self.upper[k]:g}"
             raise ModelError(f"{self.names[k]} is {values[k]:g}, outside its bounds {bounds}. Change one of them.")
         shapes = (("eta", self.structure.omega, self.omega_slice), ("epsilon", self.structure.sigma, self.sigma_slice))

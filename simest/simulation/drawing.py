@@ -1,7 +1,7 @@
 """One simulated dataset: classes, etas and observations on the rows of an event table."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
@@ -12,6 +12,7 @@ from simest.errors import ModelError
 from simest.kernels.binding import Binding, bind, refuse_rows
 from simest.kernels.individual import class_weights, individual_values
 from simest.kernels.kernel import Kernel, kernel_for
+from simest.lazy import cached_property
 from simest.model import Model
 from simest.model.endpoints import DV, Endpoint
 from simest.model.graph import ONE, ZERO, substitute, variables
@@ -52,7 +53,7 @@ def draw(model: Model, data: Dataset, rng: Generator, values: Floats | None = No
     modes = rng.standard_normal((count, kernel.machine.mode_count))
     rows, parts = kernel.describe(binding, values, modes, classes), kernel.parts
     means, noise = rows[parts["mean"]][0], rows[parts["noise"]]
-    normal = means + (noise * rng.standard_normal(noise.shape)).sum(axis=0)
+    normal = sum(noise * rng.standard_normal(noise.shape), means)
 
     observations = data.columns["DV"]
     changed: dict[str, Floats] = {}
@@ -71,7 +72,7 @@ def draw(model: Model, data: Dataset, rng: Generator, values: Floats | None = No
     result = data.with_columns({"DV": observations, **changed})
     if not changed and not any(name.upper() == "DV" for name in binding.columns):
         result.packed[structure] = binding.with_observations(observations)
-    return Draw(result, modes @ kernel.loadings(kernel.values).T, classes, means, (model, binding, values, kernel))
+    return Draw(result, modes.dot(kernel.loadings(kernel.values).T), classes, means, (model, binding, values, kernel))
 
 
 def _pick(weights: Floats, rng: Generator) -> Ints:
