@@ -175,9 +175,14 @@ def _check_test(test: Comparison, place: str, known: Names, spec: Mapping[str, A
         for fixed in [spec["columns"]["fixed"][fit]]
     )
     if test.df is None and full <= reduced:
+        remedy = "Swap `full` and `reduced`"
+        if full == reduced:
+            remedy = (
+                f"Fix the effect in '{test.reduced}' with 'override: {{theta: {{NAME: {{value: 0, fixed: true}}}}}}'"
+            )
         raise StudyError(
             f"{place}: '{test.full}' estimates {full} parameters and '{test.reduced}' {reduced}, so the test has no "
-            "degrees of freedom. Swap `full` and `reduced`, or give `df`."
+            f"degrees of freedom. {remedy}, or give `df`."
         )
     factors = spec.get("factors", {})
     for factor, level in test.calibrate.items():

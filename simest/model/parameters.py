@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from simest.arrays import Floats
-from simest.documents import flag, mapping, number
+from simest.documents import Fault, flag, mapping, number
 from simest.errors import ModelError, suggest
 
 SPREADS = ("var", "sd", "cv")
+MAX_CV = 5  # from here on it is surely a percentage
 
 
 def clean_theta(entry: Any, place: str) -> dict[str, Any]:
@@ -44,6 +45,15 @@ def variance_of(spread: str, size: Any) -> Any:
     return size if spread == "var" else size**2 if spread == "sd" else np.log1p(size**2)
 
 
+def check_cv(size: Any, place: str, fault: Fault = ModelError) -> None:
+    """Refuse a coefficient of variation that was written in percent."""
+    if (largest := np.max(size)) >= MAX_CV:
+        raise fault(
+            f"{place} is {largest:g}, which means {100 * largest:g}%. "
+            f"Write {largest / 100:g} for {largest:g}%, or state so wide a spread as an sd."
+        )
+
+
 def clean_random(entry: Any, place: str, is_eta: bool) -> dict[str, Any]:
     """Return an eta's or epsilon's entry in its one canonical form."""
     spreads = SPREADS if is_eta else SPREADS[:2]
@@ -61,6 +71,8 @@ def clean_random(entry: Any, place: str, is_eta: bool) -> dict[str, Any]:
     size = number(given[stated[0]], f"{place}.{stated[0]}", ModelError)
     if not 0 <= size < 1e100:
         raise ModelError(f"{place}.{stated[0]} is {size:g}, so the matrix is not positive definite. Make it 0 or more.")
+    if stated == ["cv"]:
+        check_cv(size, f"{place}.cv")
     result: dict[str, Any] = {"var": float(variance_of(stated[0], size))}
     if flag(given.get("fixed", False), f"{place}.fixed", ModelError):
         result["fixed"] = True

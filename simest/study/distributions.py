@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from simest.arrays import Floats
 from simest.errors import StudyError
+from simest.model.parameters import check_cv
 from simest.study.quantities import Quantity, Scope, Vocabulary, choice, listed, one_of, section
 
 Sampler = Callable[[Scope, int, Generator], Any]
@@ -52,7 +53,10 @@ def _lognormal(entry: Any, place: str, words: Vocabulary) -> Sampler:
     log1p = np.vectorize(math.log1p)  # numpy's own rounds differently from one CPU to the next
 
     def sample(scope: Scope, count: int, rng: Generator) -> Floats:
-        sd = size(scope) if spread == "sd" else np.sqrt(log1p(size(scope) ** 2))
+        sd = size(scope)
+        if spread == "cv":
+            check_cv(sd, size.place, StudyError)
+            sd = np.sqrt(log1p(sd**2))
         return median(scope) * rng.lognormal(0, sd, count)
 
     return sample

@@ -5,11 +5,12 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from simest.documents import CONF, mapping, plain, read_yaml
-from simest.errors import ModelError, StudyError, suggest
+from simest.errors import DataError, ModelError, SimestError, StudyError, suggest
 from simest.nonmem import Loaded, is_control_stream, load, stems_from_stream
 from simest.study.functions import Functions, register
 from simest.study.imported import Adoption
@@ -89,15 +90,31 @@ def _placed(place: str) -> Iterator[None]:
         raise ModelError(f"{place}: {error}") from None
 
 
+def _check_commas(entry: Any, place: str, names_may_be_numbers: bool = False) -> None:
+    """Refuse what YAML makes of `{samples: 1, 4}` or `{TVCL: 1,5}`: a key with no value, which would be skipped."""
+    if isinstance(entry, list):
+        for k, own in enumerate(entry):
+            _check_commas(own, f"{place}[{k}]")
+    for key, own in entry.items() if isinstance(entry, Mapping) else ():
+        if own is None and re.match(r"[-+.\d]", str(key)) and not names_may_be_numbers:
+            raise StudyError(
+                f"{place} has a stray {key}, since a comma ends a value inside {{}}. "
+                "Put a list in [], and write a number without commas."
+            )
+        _check_commas(own, f"{place}.{key}".lstrip("."), key in ("variants", "arms", "fits", "parts", "samples"))
+
+
 class Resolver:
     """Replaces each file name with its content, and each Python function with an entry in `functions`."""
 
     def __init__(self, folder: Path, functions: Functions) -> None:
         self.folder, self.functions = folder, functions
         self._applied: set[str] = set()  # the filters of the study's own control stream
+        self._study: Document = {}  # as written
 
     def document(self, study: Any, prefix: str = "", keys: Iterable[str] = KEYS) -> Document:
         given = mapping(study, prefix.rstrip(".") or "The study", StudyError, tuple(keys))
+        self._study = self._study if keys == VARIANT_KEYS else given
         entries = given["fits"].values() if isinstance(given.get("fits"), Mapping) else ()
         models = [given.get("model"), *(entry.get("model") for entry in entries if isinstance(entry, Mapping))]
         if keys != VARIANT_KEYS and models[0] is not None and any(map(self._is_stream, models)):
@@ -105,6 +122,7 @@ class Resolver:
         steps = {"design": self._design, "truth_from": self._source, "factors": self._each(self._factor)}
         steps |= {"fits": self._each(self._fit), "parts": self._each(self._part)}
         resolved = plain(self._apply(given, prefix, steps | self._common()), "The study", StudyError)
+        _check_commas(resolved, prefix.rstrip("."))
         try:
             return json.loads(json.dumps(resolved, allow_nan=False))
         except (TypeError, ValueError) as error:
@@ -112,6 +130,38 @@ class Resolver:
 
     def _is_stream(self, source: Any) -> bool:
         return isinstance(source, Loaded) or stems_from_stream(source, self.folder)
+
+    def _load(self, source: Any, data: Any = None, method: str | None = None) -> Loaded:
+        """Load a model. A stream whose data cannot be read does without them, if the design states a whole trial."""
+        try:
+            return load(source, self.folder, data=data, method=method)
+        except DataError as unread:
+            if data is not None or (study := self._first_variant()) is None:
+                raise
+            from simest.study.stand_in import stand_in_data  # late, since it parses designs
+
+            rows, fault = stand_in_data(study), str(unread)
+        try:
+            loaded = load(source, self.folder, data=rows, method=method)
+        except SimestError as error:
+            raise type(error)(f"{error} The design stood in for the stream's data, since {fault}") from None
+        if any(endpoint.needs_laplace for endpoint in loaded.model.structure.endpoints.values()):
+            raise DataError(f"{fault} A stream's likelihood is recognised on its observations, which a design lacks.")
+        return replace(loaded, data=None)
+
+    def _first_variant(self) -> Document | None:
+        """Return the study under each factor's first variant, or None if its design then states no trial."""
+        study, factors = dict(self._study), {}
+        study["design"] = self._design(study.get("design") or {}, "design")
+        for name, entry in section(study.get("factors"), "factors").items():
+            if isinstance(entry, Mapping) and "variants" in entry:
+                first = next(iter(mapping(entry["variants"], f"factors.{name}.variants", StudyError).values()), None)
+                patch = section(first, f"A variant of factors.{name}")
+                design = self._design(patch.get("design", {}), "design")
+                study = patched(study, {"design": design, "define": patch.get("define", {})})
+            else:
+                factors[name] = entry
+        return study | {"factors": factors} if study["design"] and "data" not in study["design"] else None
 
     def _with_streams(self, given: Document, prefix: str) -> Document:
         """Return a study in which models, columns and transforms do all that its control streams did."""
@@ -125,7 +175,7 @@ class Resolver:
         methods = [entry.get("method") for entry in fits.values() if "model" not in entry]
         with _placed(f"{prefix}model"):
             method = methods[0] if methods and all(methods) else None
-            own = source if isinstance(source, Loaded) else load(source, self.folder, data=table, method=method)
+            own = source if isinstance(source, Loaded) else self._load(source, table, method)
         if own.data is not None and (table is not None or (design is None and not prefix)):
             design = {**(design or {}), "data": own.data}
         design = None if design is None else self._design(design, f"{prefix}design")
@@ -138,9 +188,10 @@ class Resolver:
                 f"{prefix}model is simulated on the log scale and fitted to first order, so override, variants and "
                 "parts cannot change observe, model or fits. Convert the stream, and state both forms."
             )
+        adoption.check_doses(design)
         for name, entry in fits.items():
             with _placed(f"{prefix}fits.{name}.model"):
-                fits[name] = adoption.other_fit(entry, self.folder) if "model" in entry else adoption.own_fit(entry)
+                fits[name] = adoption.other_fit(entry, self._load) if "model" in entry else adoption.own_fit(entry)
         self._applied |= {each.formula for each in own.filters}
         given = given | {"model": adoption.truth}
         given |= {"fits": fits} if "fits" in given or fits != {"full": {}} else {}
@@ -180,7 +231,7 @@ class Resolver:
 
     def _model(self, source: Any, place: str, method: str | None = None) -> Document:
         with _placed(place):
-            loaded = load(source, self.folder, method=method)
+            loaded = self._load(source, method=method)
             for each in (each for each in loaded.filters if each.formula not in self._applied):
                 raise each.line.refusal(
                     f"$DATA cannot apply '{each.formula:.60}' from here. Remove it, and write a drop transform."

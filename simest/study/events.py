@@ -26,6 +26,8 @@ class Dose:
             raise StudyError(f"{place} has no state to enter: the model has no ode. Give the dose as a covariate.")
         if "rate" in given and "duration" in given:
             raise StudyError(f"{place} has both a rate and a duration. Give one.")
+        if given.get("ii") and not {"addl", "ss"} & set(given):
+            raise StudyError(f"{place} has ii, but is given only once. Add addl for further doses, or 'ss: 1'.")
         self.place = place
         self._times = [words.quantity(time, f"{place}.time", 0) for time in listed(given.get("time", 0))]
         self._amount = words.quantity(_amount(given.get("amount"), f"{place}.amount"), f"{place}.amount", 0)

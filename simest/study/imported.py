@@ -1,8 +1,7 @@
 """Control streams in a study: their filters become transforms, and the columns that they add join the design."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from simest.errors import ModelError
 from simest.model import Model
 from simest.model.endpoints import DV
 from simest.model.graph import variables
-from simest.nonmem import Loaded, load
+from simest.nonmem import Loaded
 from simest.study.quantities import Vocabulary, listed
 from simest.study.transforms import RowQuantity
 
@@ -40,6 +39,18 @@ class Adoption:
         self.notes = list(own.data.notes if own.data else ())
         self._flags = flag_columns(own.model) if simulates else []
 
+    def check_doses(self, design: Mapping[str, Any] | None) -> None:
+        """Note it if the design's doses enter the first state, which the stream's own data never dose."""
+        columns = self.own.data.columns if self.own.data else {}
+        if self.data is None and design and "'cmt':" not in repr(design) and "CMT" in columns:
+            dosed = columns["CMT"][np.isin(columns["EVID"], (1, 4))]
+            if dosed.size and dosed.min() > 1:
+                states = self.own.model.states
+                self.notes.append(
+                    f"The design's doses have no cmt, so they enter {states[0]}. The stream's data dose "
+                    f"compartment {dosed.min():g}: if that is meant, add 'cmt: {dosed.min():g}' to each dose."
+                )
+
     def own_fit(self, entry: Mapping[str, Any]) -> dict[str, Any]:
         """Return a fit of the study's own model, which may be simulated in another form than it is fitted in."""
         entry = self._filtered(entry, self.own.filters)[0]
@@ -49,13 +60,13 @@ class Adoption:
         value = observe["value"] if isinstance(observe, Mapping) else observe
         return entry | {"override": [{"observe": {"value": value, "scale": "linear"}}, *listed(entry.get("override"))]}
 
-    def other_fit(self, entry: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-        """Return a fit of another model."""
+    def other_fit(self, entry: Mapping[str, Any], load: Callable[..., Loaded]) -> dict[str, Any]:
+        """Return a fit of another model, which `load` reads."""
         source, method, whole = entry["model"], entry.get("method"), self.data
-        other = load(source, folder, data=whole, method=method)
+        other = load(source, data=whole, method=method)
         entry, kept = self._filtered(entry, other.filters)
         if whole is not None and kept is not None:  # what a row takes from earlier ones depends on which are left
-            other = other if kept.all() else load(source, folder, data=whole.select(kept), method=method)
+            other = other if kept.all() else load(source, data=whole.select(kept), method=method)
             entry = self._with_columns(entry, whole, other.data or whole, kept)
         self.notes += other.data.notes if other.data else ()
         return entry | {"model": self._censored_anew(other.model)}

@@ -14,6 +14,7 @@ from simest.errors import SimestError, StudyError, suggest
 from simest.model import Model
 from simest.study.columns import Layout, Types, parameter_kinds, table_types
 from simest.study.document import SHARED_KEYS, Document, Resolver, check_labels, locate, patched
+from simest.study.doubts import idle_parameters, twin_fits
 from simest.study.fits import overridden
 from simest.study.functions import Functions
 from simest.study.grid import Grid, Scenario
@@ -133,6 +134,7 @@ class Study:
         points = list(probes(numeric, max(8, PROBES // count)))
         plans = {choice: self._under(choice, self._parse, choice) for choice in self._choices()}
         self._check_use(list(plans.values()))
+        self.notes += [*idle_parameters(list(plans.values())), *twin_fits([self._varied_by(c) for c in plans])]
         trials = {c: self._under(c, check_values, plan, points, self.replicates) for c, plan in plans.items()}
         self._occasions: dict[str, int] = {}
         for choice, plan in plans.items():
@@ -183,10 +185,14 @@ class Study:
             factors = [self.grid.factors[k] for k in self._varied]
             raise located(error, {f.name: f.levels[k] for f, k in zip(factors, choice, strict=True)}) from None
 
-    def _parse(self, choice: Choice) -> Plan:
+    def _varied_by(self, choice: Choice) -> Document:
         document = self.spec
         for k, level in zip(self._varied, choice, strict=True):
             document = patched(document, self.grid.factors[k].patches[level])
+        return document
+
+    def _parse(self, choice: Choice) -> Plan:
+        document = self._varied_by(choice)
         if tuple(document.get("fits", ())) != self.fit_names:
             raise StudyError("A variant can change the entries under fits, but not add or remove any. Use parts.")
         return Plan(document, [f.name for f in self.grid.factors if f.kind != "variants"], self._functions)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from simest.arrays import Bools, Floats
 from simest.data import EVENT_COLUMNS, Dataset, check_events, read_data
 from simest.documents import number
-from simest.errors import StudyError
+from simest.errors import DataError, StudyError
 from simest.model import Formula
 from simest.study.functions import Functions, UserFunction
 from simest.study.identity import digest
@@ -280,7 +280,10 @@ class OwnTransform:
         frame = self.function(frame, rng=context.rng, factors=dict(context.scope), truth=dict(context.truth))
         if not hasattr(frame, "columns"):
             raise StudyError(f"The transform '{self.function.name}' returned {frame!r:.40}. Return a DataFrame.")
-        result = read_data(frame)
+        try:
+            result = read_data(frame)
+        except DataError as error:
+            raise DataError(f"The transform '{self.function.name}' returned {error}") from None
         if data.ids.dtype.kind in "iu" and (result.ids.dtype.kind not in "iuf" or (result.ids % 1).any()):
             raise StudyError(f"The transform '{self.function.name}' changed the kind of ID. Keep them whole numbers.")
         origins = dict(zip(data.ids.tolist(), data.columns[ORIGIN][data.offsets[:-1]].tolist(), strict=True))

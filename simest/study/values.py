@@ -9,6 +9,7 @@ from numpy.random import Generator
 from simest.arrays import Floats
 from simest.errors import ModelError, StudyError, suggest
 from simest.model import Model, variance_of
+from simest.model.parameters import check_cv
 from simest.study.quantities import Quantity, Scope, Vocabulary, choice, one_of, section
 from simest.study.tables import unpack_table
 
@@ -62,6 +63,8 @@ class Assignments:
 
     def __call__(self, scope: Scope, base: Mapping[str, float]) -> dict[str, float]:
         """Return `base` with these values."""
+        for size in (size for spread, size in self._direct.values() if spread == "cv"):
+            check_cv(size(scope), size.place, StudyError)
         values = {**base, **{name: variance_of(spread, size(scope)) for name, (spread, size) in self._direct.items()}}
         for name, (a, b, correlation) in self._correlations.items():
             first, second = (values.get(own, self._model.values[self._model.index[own]]) for own in (a, b))
