@@ -28,7 +28,7 @@ def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
     if rows.empty:
         return
     for finding in (findings.smallest_design, findings.precision, findings.bias, findings.coverage) if lead else ():
-        finding(page, layout, rows)
+        finding(page, layout, findings.judged(layout, rows))
     text = "Each ± is one Monte Carlo standard error. Variabilities are scored as variances."
     if layout.by_factor:
         text += f" There are {layout.scenarios:,} scenarios, so each row pools all those at one level of one factor."

@@ -13,12 +13,20 @@ RMSE_LIMITS = {"theta": 30, "derived": 30, "eta": 50, "epsilon": 50}  # percent
 BIAS_LIMIT = 10  # percent
 COVERAGE_SLACK = 3  # points under the nominal level
 FAILURE_LIMIT = 5  # percent
+LEAST_USED = 80  # percent of a design's fits, for its RMSE to count
 
 
 def percent(row: Mapping[Any, Any], measure: str) -> str:
     """Return a measure in percent with its Monte Carlo SE."""
     value, error = with_error(row[measure], row[f"{measure}_mcse"])
     return f"{value}%\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{error}" if error else f"{value}%"
+
+
+def judged(layout: Layout, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the rows without those of the tests' reduced models, which are wrong on purpose."""
+    tests = layout.results.settings.tests.values()
+    own = rows[~rows["model"].isin({test.reduced for test in tests} - {test.full for test in tests})]
+    return own if len(own) and not layout.results.settings.sse else rows
 
 
 def smallest_design(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
@@ -33,17 +41,20 @@ def smallest_design(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
     if own.empty or not observations.max() > 1.1 * observations.min():
         return
     hardest = own.loc[own.groupby("scenario", sort=False)["excess"].idxmax()].set_index("scenario")
-    enough = hardest.assign(size=observations)[hardest["excess"] < 1].sort_values(["size", "excess"])
+    fitted = 100 * hardest["used"] >= LEAST_USED * hardest["attempted"]
+    enough = hardest.assign(size=observations)[(hardest["excess"] < 1) & fitted].sort_values(["size", "excess"])
     best = enough.index[0] if len(enough) else hardest["excess"].idxmin()
     limit = f"{hardest['parameter'][best]}, at {percent(hardest.loc[best].to_dict(), 'relative_rmse')}"
     topic = (
         f"Smallest design with RMSE under {RMSE_LIMITS['theta']}% for thetas and {RMSE_LIMITS['eta']}% for variances"
     )
     if len(enough):
-        others = f"The bar is met in {len(enough)} of the {len(hardest)} scenarios."
+        others = f"The bar is met in {len(enough)} of the {layout.scenarios} scenarios."
         detail = f"It takes {observations[best]:,.0f} observations, and its nearest to the bar is {limit}. {others}"
         page.answer(topic, best, detail)
     else:
+        if hardest["excess"][best] < 1:
+            limit = f"its fits, of which {hardest['used'][best]:,} of {hardest['attempted'][best]:,} can be used"
         page.answer(topic, "None of these", f"The nearest is {best}, held back by {limit}.", alert=True)
 
 

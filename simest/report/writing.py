@@ -14,6 +14,7 @@ from simest.report.drawing import style
 from simest.report.layout import Layout
 from simest.report.page import Page
 from simest.report.procedures import add_bootstrap, add_sse, add_vpc
+from simest.report.statistics import add_statistics
 
 MAX_LEADING_PARTS = 2  # with more parts than this, their findings on estimation stay out of the top of the page
 MAX_LISTING = 50_000
@@ -82,6 +83,7 @@ def _add_standard(page: Page, results: Results, own: bool, few: bool) -> None:
         add_sse(page, results)
     add_power(page, layout, lead)
     add_selections(page, layout)
+    add_statistics(page, layout)
     if results.settings.summaries:
         page.section("Stratified summaries", "The counts are of fits, and n is of values. qP is the Pth percentile.")
     for name in results.settings.summaries:

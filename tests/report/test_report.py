@@ -139,3 +139,30 @@ def test_the_verdict_rule(paper, ours, mcse, expected):
 def test_a_value_is_rounded_to_its_error():
     assert with_error(12.3456, 0.52) == ("12.3", "0.5")
     assert with_error(-0.001, 1.26) == ("0.0", "1.3")
+
+
+def test_a_design_whose_fits_mostly_fail_is_not_named_the_smallest(tmp_path):
+    size, status = np.repeat([10.0, 20.0], 4), ["failed"] * 2 + ["converged"] * 6
+    fits = {"scenario": [f"s{n}" for n in size], "factor_N": size, "n_observations": 3 * size, "status": status}
+    store = write_store(tmp_path, fits | {"P": [1.1, 0.9] * 4, "true_P": 1.0}, factors={"N": [10.0, 20.0]})
+    assert "<b>N=20</b><p>It takes 60 observations" in page_of(store, figures=[])
+
+
+def test_the_findings_pass_over_a_tests_reduced_model(tmp_path):
+    fits = {"model": ["full"] * 4 + ["base"] * 4, "P": [1.01, 0.99] * 2 + [2.01, 1.99] * 2, "true_P": 1.0}
+    store = write_store(tmp_path, fits)
+    assert "Over 10% in P (fit base)" in page_of(store, figures=[])
+    tests = {"effect": {"full": "full", "reduced": "base", "df": 1}}
+    assert "Under 10% in every parameter shown" in page_of(store, figures=[], tests=tests)
+
+
+def test_own_statistics_are_summarised_and_their_exceptions_shown(tmp_path):
+    fits = {"broken": {"statistics": {"typo": lambda fit: fit.estimates["CL"]}}}
+    keys = {"model": "oral1", "design": "rich", "factors": {"N": [6, 10]}, "fits": fits, "replicates": 2}
+    study = simest.Study(**keys, statistics={"twice": lambda fit, factors: 2 * factors["N"]})
+    simest.run(study, out=tmp_path / "out", workers=0, report=False)
+    page = page_of(tmp_path / "out", figures=[], keep="all")
+    assert "The statistic typo is missing for 4 of the fits, which raised KeyError" in page
+    assert "The statistic twice" not in page
+    table = pd.read_csv(tmp_path / "out" / "report" / "statistics.csv").query("quantity == 'twice'")
+    assert dict(zip(table["scenario"], table["mean"], strict=True)) == {"N=6": 12, "N=10": 20}
