@@ -192,7 +192,12 @@ class Results:
     @_over_parts
     def sql(self, query: str) -> "DataFrame":
         """Run a DuckDB query over `fits`, `subjects` and `observations`, with the columns that the settings add."""
-        return self.database.frame(query)
+        import duckdb
+
+        try:
+            return self.database.frame(query)
+        except (duckdb.ProgrammingError, duckdb.DataError) as error:
+            raise StudyError(f"The query cannot be run. {error}") from None
 
     def define(self, name: str, function: Callable[..., Any], *arguments: str) -> None:
         """Add a quantity to `fits`: a numpy function of some formulas. Every later summary can use it."""

@@ -45,6 +45,12 @@ _FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
     "missing": graph.missing,
 }
 _REDUCTIONS = {"min": graph.smaller, "max": graph.larger}
+_REMEDIES = {  # by the characters that betray another language's habit
+    "^": "Write powers as **.",
+    "&|~": "Write 'and', 'or' and 'not'.",
+    "'": "Expressions are over numbers, and take no text.",
+    "": "Use arithmetic, comparisons and 'a if c else b'.",
+}
 
 
 class Formula:
@@ -103,8 +109,9 @@ class Formula:
                 return select(self._build(tree.test), self._build(tree.body), self._build(tree.orelse))
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 return self._call(name, [self._build(arg) for arg in tree.args])
-        remedy = "Write powers as **." if "^" in str(self.text) else "Use arithmetic, comparisons and 'a if c else b'."
-        raise self._fault(f"{self.place} has {ast.unparse(tree)!r:.60}, which an expression cannot hold. {remedy}")
+        text = ast.unparse(tree)
+        remedy = next(remedy for marks, remedy in _REMEDIES.items() if not marks or set(marks) & set(text))
+        raise self._fault(f"{self.place} has {text!r:.60}, which an expression cannot hold. {remedy}")
 
     def _call(self, name: str, args: list[Expr]) -> Expr:
         if name in _FUNCTIONS and len(args) == 1:

@@ -23,7 +23,7 @@ def add_statistics(page: Page, layout: Layout) -> None:
             f"FROM stored_fits WHERE contains(message, {mark})"
         )[0]
         if count:
-            page.warnings.append(f"The statistic {name} is missing for {count:,} of the fits, which raised {example}")
+            page.warnings.append(f"The statistic {name} is missing for {count:,} of the fits: {example}")
 
     def distributions(by: Any = None) -> pd.DataFrame:
         return results.stratify(names, by=results.factors if by is None else by)

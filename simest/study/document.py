@@ -279,6 +279,8 @@ class Resolver:
         def resolve(entry: Any, where: str) -> Document:
             if callable(entry) or "python" in section(entry, where):
                 return register(entry, self.functions, where)
+            if any(map(callable, section(entry, where).values())):
+                raise StudyError(f"{where} gives a function a name. List it bare, as in transforms=[my_function].")
             return self._within(entry, where, append=lambda options, at: self._within(options, at, data=self._events))
 
         return [resolve(entry, f"{place}[{k}]") for k, entry in enumerate(listed(entries))]

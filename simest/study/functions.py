@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -47,11 +48,24 @@ class UserFunction:
             raise self.absent()
         return self._function(subject, **{name: extras[name] for name in self._extras})
 
+    def number(self, subject: Any, **extras: Any) -> float:
+        """Return a statistic's value. None stands for a missing one."""
+        value = self(subject, **extras)
+        try:
+            return math.nan if value is None else float(value)
+        except (TypeError, ValueError):
+            raise StudyError(f"it returned {kind_of(value)}. Return one number from each statistic.") from None
+
     def absent(self) -> StudyError:
         return StudyError(
             f"The study calls the Python function '{self.name}', which a file cannot hold. "
             "Build the Study in Python, with the function itself."
         )
+
+
+def kind_of(value: Any) -> str:
+    """Return what a function gave, in a word or two."""
+    return "None" if value is None else f"a {type(value).__name__}"
 
 
 def _extras(function: Callable[..., Any]) -> list[str]:

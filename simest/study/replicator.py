@@ -235,7 +235,7 @@ class Replicator:
         for name, statistic in fit.statistics.items():
             try:
                 rng = self._streams.start(_STATISTICS)
-                row[name] = float(statistic(result, rng=rng, factors=dict(setting.scope), truth=dict(setting.truth)))
+                row[name] = statistic.number(result, rng=rng, factors=dict(setting.scope), truth=dict(setting.truth))
             except MemoryError:
                 raise
             except Exception as error:  # the fit itself stands

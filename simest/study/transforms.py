@@ -12,7 +12,7 @@ from simest.data import EVENT_COLUMNS, Dataset, check_events, read_data
 from simest.documents import number
 from simest.errors import DataError, StudyError
 from simest.model import Formula
-from simest.study.functions import Functions, UserFunction
+from simest.study.functions import Functions, UserFunction, kind_of
 from simest.study.identity import digest
 from simest.study.quantities import Quantity, Scope, Vocabulary, check_name, choice, listed, one_of, section
 from simest.study.reshape import (
@@ -269,6 +269,10 @@ def _resample(entry: Any, place: str, words: Vocabulary) -> Apply:
     return apply
 
 
+def _has_doses(data: Dataset) -> bool:
+    return bool(np.isin(data.columns["EVID"], (1, 4)).any())
+
+
 class OwnTransform:
     """A user's function from one DataFrame to another. Subjects meet their true values by ID."""
 
@@ -279,11 +283,16 @@ class OwnTransform:
         frame = without_columns(data, ORIGIN).to_frame()
         frame = self.function(frame, rng=context.rng, factors=dict(context.scope), truth=dict(context.truth))
         if not hasattr(frame, "columns"):
-            raise StudyError(f"The transform '{self.function.name}' returned {frame!r:.40}. Return a DataFrame.")
+            raise StudyError(f"The transform '{self.function.name}' returned {kind_of(frame)}. Return a DataFrame.")
         try:
             result = read_data(frame)
         except DataError as error:
             raise DataError(f"The transform '{self.function.name}' returned {error}") from None
+        if len(result) and _has_doses(data) and not _has_doses(result):
+            raise StudyError(
+                f"The transform '{self.function.name}' removed every dose. A dose's DV is empty, so a filter on DV "
+                "must let it pass, as in data[(data.EVID != 0) | (data.DV > 1)]."
+            )
         if data.ids.dtype.kind in "iu" and (result.ids.dtype.kind not in "iuf" or (result.ids % 1).any()):
             raise StudyError(f"The transform '{self.function.name}' changed the kind of ID. Keep them whole numbers.")
         origins = dict(zip(data.ids.tolist(), data.columns[ORIGIN][data.offsets[:-1]].tolist(), strict=True))

@@ -80,3 +80,12 @@ def test_any_settings_are_taken_or_refused_with_a_message(key, entry):
     for document in ({key: entry}, {key: {"name": entry}}, entry):
         with contextlib.suppress(simest.StudyError):
             assert 0 < Settings(document).level < 1
+
+
+def test_a_faulty_query_or_formula_gets_a_remedy(tmp_path):
+    results = simest.open_results(write_store(tmp_path, {"P": [1.0, 2.0], "true_P": 1.0}))
+    with pytest.raises(simest.StudyError, match=r'query cannot be run.*"Q" not found'):
+        results.sql("SELECT Q FROM fits")
+    for keep, remedy in (("converged & covariance_ok", "Write 'and'"), ("status == 'boundary'", "take no text")):
+        with pytest.raises(simest.StudyError, match=remedy):
+            results.replace(keep=keep)

@@ -162,7 +162,7 @@ def test_own_statistics_are_summarised_and_their_exceptions_shown(tmp_path):
     study = simest.Study(**keys, statistics={"twice": lambda fit, factors: 2 * factors["N"]})
     simest.run(study, out=tmp_path / "out", workers=0, report=False)
     page = page_of(tmp_path / "out", figures=[], keep="all")
-    assert "The statistic typo is missing for 4 of the fits, which raised KeyError" in page
+    assert "The statistic typo is missing for 4 of the fits: KeyError" in page
     assert "The statistic twice" not in page
     table = pd.read_csv(tmp_path / "out" / "report" / "statistics.csv").query("quantity == 'twice'")
     assert dict(zip(table["scenario"], table["mean"], strict=True)) == {"N=6": 12, "N=10": 20}

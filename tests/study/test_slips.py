@@ -71,3 +71,22 @@ def test_a_transform_that_returns_a_bad_table_is_named(study, replay):
 
     with pytest.raises(DataError, match=r"The transform 'backwards' returned .*TIME goes back"):
         replay(study(transforms=[backwards]))
+
+
+def test_a_filter_on_dv_that_takes_the_doses_with_it_is_refused(study, replay):
+    with pytest.raises(StudyError, match="removed every dose"):
+        replay(study(transforms=[lambda data: data[data.DV > 1]]))
+
+
+def test_transforms_by_name_are_refused(study):
+    with pytest.raises(StudyError, match=r"transforms\[0\] gives a function a name"):
+        study(transforms={"same": lambda data: data})
+
+
+def test_a_statistic_may_be_none_and_is_otherwise_one_number(study, run):
+    fits = run(study(statistics={"absent": lambda fit: None, "many": lambda fit: fit.estimates}))["fits"]
+    assert fits[["absent", "many"]].isna().all(axis=None)
+    assert fits.message.str.endswith(
+        "statistics.many: it returned a dict. Return one number from each statistic."
+    ).all()
+    assert not fits.message.str.contains("absent").any()
