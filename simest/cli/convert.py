@@ -19,9 +19,10 @@ def main(arguments: list[str]) -> None:
     given = parser.parse_intermixed_args(arguments)
 
     from simest.data import write_data
-    from simest.nonmem import is_control_stream, load_any, write_nonmem
+    from simest.nonmem import is_control_stream, load, write_nonmem
 
-    model, data = load_any(given.model, data=given.data, method=given.method, estimates=given.estimates)
+    loaded = load(given.model, data=given.data, method=given.method, estimates=given.estimates)
+    model, data = loaded.standing_alone(), loaded.data
     for note in data.notes if data else ():
         print(f"Note: {note}", file=sys.stderr)
     text = _as_yaml(model.spec)

@@ -126,6 +126,8 @@ def _read_model(stream: Stream, line: Line, advan: int) -> System:
     marked: dict[str, list[int]] = {attribute: [] for attribute in _ATTRIBUTES}
     for option in _named_compartments(stream.options("MODEL")):
         key = option.among(("COMPARTMENT", "NCOMPARTMENTS", "NCOMPS", "NCM", "NPARAMETERS", "NPARAMS"))
+        if option.among(["NEQUILIBRIUM"]) and option.value == "0":
+            continue
         if key == "COMPARTMENT":
             words = re.findall(r"""'[^']*'|"[^"]*"|[^\s,()]+""", option.value) or [""]
             names.append(words.pop(0).strip("'\"") if words[0].upper()[:6] not in ("DEFDOS", "DEFOBS") else "")

@@ -65,9 +65,13 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: An
         raise program.lines["Y"].refusal("ERR without $SIGMA, as for one subject, is not supported. Add $SIGMA.")
     raise_refusals(program.values[key] for key in needed)
     endpoint = _endpoint(parts, program, classes)
-    endpoint |= check_simulation(
-        stream, untouched, run_code(parts, SIMULATING, asked.flag)[0], needed, parts.rows, endpoint
-    )
+    unhonoured, dropping = "", None
+    try:
+        drawing = run_code(parts, SIMULATING, asked.flag)[0]
+        added, dropping = check_simulation(stream, untouched, drawing, needed, parts.rows, endpoint)
+        endpoint |= added
+    except ModelError as error:  # NONMEM's own estimation does not run that code either
+        unhonoured = str(error)
     noisy = with_noise(program.values["Y"])
     variance = residual_variance(first_order(noisy, program.lines["Y"]), epsilons) if noisy else ZERO
     interacts, has_etas = bool(kinds(variance) & {"eta", "state"}), any(eta.value for eta in etas)
@@ -87,6 +91,11 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: An
         )
     if DV in variables(graphs_in(endpoint.get("limit"))):
         obstacle = f"{line}: the limit is taken from DV, so it cannot be simulated. Give it a column of its own."
+    if "log_likelihood" in endpoint:
+        obstacle = (
+            f"{line}: Y is a likelihood that can be fitted but not simulated. Write it as binary, ordered or Poisson "
+            "probabilities, or for M3 as PHI((LOQ-IPRED)/W) with the SD of the other rows as W."
+        )
     spec, data = _describe(parts, program, endpoint, classes)
     exact = spec.pop("logged", None)
     try:
@@ -94,7 +103,11 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: An
     except ModelError as error:
         raise ModelError(f"{path}, once translated: {error}") from None
     data = replace(data, notes=tuple(dict.fromkeys([*data.notes, *stream.notes])))
-    return Loaded(model, data, tuple(read_filters(stream)), exact, obstacle)
+    dropped_below = dropping.limit if dropping and not obstacle else None
+    unhonoured = dropping.refusal if dropping else unhonoured
+    return Loaded(
+        model, data, tuple(read_filters(stream)), exact, unhonoured or obstacle, not unhonoured, dropped_below
+    )
 
 
 def _endpoint(parts: Parts, program: Program, classes: int) -> Endpoint:

@@ -19,7 +19,7 @@ _TOKEN = (
     rf"|(?P<value>{_VALUE})|X\s*(?P<times>\d+)|(?P<word>[A-Z]+)|(?P<mark>\S)"
 )
 _SIZED = ("BLOCK", "DIAGONAL", "SAME", "VALUES", "NAMES", "NUMBERPOINTS")
-_FLAGS = ("FIXED", "SD", "STANDARD", "VARIANCE", "CORRELATION", "COVARIANCE", "CHOLESKY", "ABORT", "NOABORT")
+_FLAGS = ("FIXED", "SD", "STANDARD", "VARIANCE", "CORRELATION", "COVARIANCE", "CHOLESKY", "ABORT", "NOABORT", "UNINT")
 
 
 @dataclass
@@ -87,6 +87,8 @@ def read_variances(stream: Stream, name: str) -> list[Parameter]:
             result += _block(items, words, size, len(result), line)
         else:
             size = 1
+            if len(items) > 1 and (leading := sorted(words.keys() & {"FIXED", "SD", "STANDARD"})):
+                raise line.refusal(f"{leading[0]} may be meant for the first value or for all. Put it after each one.")
             for item in items:
                 for value in item.values:
                     variance = value * value if item.flags & {"SD", "STANDARD"} else value
@@ -147,7 +149,7 @@ def _items(record: Record) -> tuple[list[_Item], dict[str, str]]:
             if word is None:
                 raise option.unsupported(record.name)
             if word in _FLAGS and items:
-                items[-1].flags.add(word)
+                items[-1].flags.add("FIXED" if word == "UNINT" else word)  # as it is, outside $DESIGN
             else:
                 words[word] = token["size"] or ""
         elif token["times"] and items:

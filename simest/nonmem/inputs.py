@@ -17,21 +17,33 @@ from simest.data import EVENT_COLUMNS, Dataset, complete_events
 from simest.data.assembly import assemble, find_subjects
 from simest.data.clock import DATE_ORDERS, elapsed_hours, has_clock
 from simest.data.numbers import parse_numbers
-from simest.data.sources import TEXTLESS, check_file, read_table
-from simest.data.table import Cells, Table, check_size, is_empty, is_header, matches, text_cells
-from simest.data.text import read_lines
+from simest.data.sources import read_table
+from simest.data.table import MISSING, Cells, Table, is_empty, matches, text_cells
 from simest.errors import DataError
+from simest.nonmem.layout import Item, comments, is_laid_out_alike, read_by_position
 from simest.nonmem.stream import Line, Option, Stream
 
 _RESERVED = {"ID", "L1", "PCMT", *EVENT_COLUMNS, *DATE_ORDERS}
 _UNSUPPORTED = {"L2", "CONT", "CALL", "MRG_", "RAW_", "RPT_", "REPL_", "XVID1", "XVID2", "XVID3", "XVID4", "XVID5"}
-_NO_BEARING = ("WIDE", "NOWIDE", "REWIND", "NOREWIND", "LRECL", "CHECKOUT", "CHECKDATA", "NOOPEN", "NOFDATACSV")
+_NO_BEARING = (
+    "WIDE",
+    "NOWIDE",
+    "REWIND",
+    "NOREWIND",
+    "LRECL",
+    "CHECKOUT",
+    "CHECKDATA",
+    "NOOPEN",
+    "NOFDATACSV",
+    "BLANKOK",
+)
 COMPARISONS = {
     **dict.fromkeys((".EQ.", "==", "=", "", ".EQN."), operator.eq),
     **dict.fromkeys((".NE.", "/=", ".NEN."), operator.ne),
     **{".GT.": operator.gt, ">": operator.gt, ".GE.": operator.ge, ">=": operator.ge},
     **{".LT.": operator.lt, "<": operator.lt, ".LE.": operator.le, "<=": operator.le},
 }
+_BETWEEN = re.compile(r"(?i),|\.OR\.|(?<=\d)\s+(?=[A-Z]\w*\s*(?:\.[A-Z]{2,3}\.|[=/<>]))")
 _CONDITION = re.compile(r"""(\w+)\s*(\.[A-Z]{2,3}\.|[=/<>]=|[=<>]|)\s*("[^"]*"|'[^']*'|[^\s'"]+)""", re.IGNORECASE)
 
 
@@ -41,13 +53,6 @@ class Inputs:
     columns: dict[str, str]  # each label that the code can use, and its column
 
 
-@dataclass(frozen=True)
-class _Item:
-    name: str
-    synonym: str
-    dropped: bool
-
-
 def read_inputs(stream: Stream, source: Any) -> Inputs:
     """Return the stream's data, or `source` in their place."""
     line, items = stream.first("DATA"), _items(stream)
@@ -55,8 +60,9 @@ def read_inputs(stream: Stream, source: Any) -> Inputs:
     if source is None and not os.path.isfile(own):
         raise DataError(f"{line}: there is no data file {own}. Put it there, or give the data separately.")
     labels = input_labels(stream)
-    if source is None or _is_laid_out_alike(source, own, items):
-        table = _read_by_position(Path(source or own).expanduser(), items, settings)
+    if source is None or is_laid_out_alike(source, own, items):
+        table = _first_records(read_by_position(Path(source or own).expanduser(), items, _marks(settings)), settings)
+        stream.notes += table.notes
         data, columns = _events(stream, _filtered(table, labels, settings, stream), items, settings)
     else:
         data = _read_by_name(source, items, labels, settings, stream)
@@ -75,7 +81,15 @@ def data_options(stream: Stream) -> tuple[Path, dict[str, list[Option]]]:
         if key is None:
             raise option.unsupported("DATA")
         settings.setdefault(key.replace("NRECS", "RECORDS"), []).append(option)
-    return stream.path.parent / file.word.strip("'\"").replace("\\", "/"), settings
+    return _in_any_case(stream.path.parent / file.word.strip("'\"").replace("\\", "/")), settings
+
+
+def _in_any_case(path: Path) -> Path:
+    """A stream that was written on Windows may spell its file in other letter case."""
+    if os.path.exists(path) or not os.path.isdir(path.parent) or not os.access(path.parent, os.R_OK):
+        return path
+    alike = [own for own in path.parent.iterdir() if own.name.lower() == path.name.lower()]
+    return alike[0] if len(alike) == 1 else path
 
 
 def input_labels(stream: Stream) -> dict[str, str]:
@@ -86,7 +100,7 @@ def input_labels(stream: Stream) -> dict[str, str]:
 def conditions(settings: dict[str, list[Option]], key: str) -> list[tuple[str, Line]]:
     """Return each condition of IGNORE or ACCEPT."""
     lists = [option for option in settings.get(key, []) if option.value.startswith("(") or key == "ACCEPT"]
-    return [(part, option.line) for option in lists for part in re.split(r"(?i),|\.OR\.", option.value.strip("()"))]
+    return [(part, option.line) for option in lists for part in re.split(_BETWEEN, option.value.strip("()"))]
 
 
 def parse_condition(condition: str, line: Line) -> tuple[str, str, str]:
@@ -97,15 +111,15 @@ def parse_condition(condition: str, line: Line) -> tuple[str, str, str]:
     return match[1], match[2].upper(), match[3].strip("'\"")
 
 
-def _items(stream: Stream) -> list[_Item]:
-    items: list[_Item] = []
+def _items(stream: Stream) -> list[Item]:
+    items: list[Item] = []
     line = stream.first("INPUT")
     for record in stream.all("INPUT"):
         for match, line in record.scan(r"([^\s,=]+)(?:\s*=\s*([^\s,=]+))?"):
             words = [word.upper() for word in match.groups() if word]
             labels = sorted((word for word in words if word not in ("DROP", "SKIP")), key=lambda w: w not in _RESERVED)
             name, synonym, *_ = [*labels, "", ""]
-            item = _Item("ID" if name == "L1" else name, synonym, len(labels) < len(words))
+            item = Item("ID" if name == "L1" else name, synonym, len(labels) < len(words))
             if not item.dropped:
                 if _UNSUPPORTED.intersection(labels) or not all(re.fullmatch(r"[A-Z]\w*", label) for label in labels):
                     raise line.refusal(f"the $INPUT item {match[0]:.40} is not supported. Drop it with =DROP.")
@@ -118,48 +132,21 @@ def _items(stream: Stream) -> list[_Item]:
     return items
 
 
-def _is_laid_out_alike(source: Any, own: Path, items: list[_Item]) -> bool:
-    """Return whether other data are read by position. Those with a header that differs from $INPUT go by name."""
-    if not isinstance(source, str | os.PathLike) or Path(source).suffix.lower() in TEXTLESS:
-        return False
-    check_file(path := Path(source).expanduser())
-    if os.path.isfile(own) and path.samefile(own):
-        return True
-    for text in read_lines(path)[:100].to_pylist():
-        if is_header(re.split(r"[\s,;|]+", text.strip())):
-            header = re.split(r"\s*,\s*|\s+", text.strip().lstrip("#@").upper())
-            pairs = zip(header, items, strict=False)
-            return len(header) >= len(items) and all(
-                item.dropped or own in (item.name, item.synonym) for own, item in pairs
-            )
-    return True
+def _marks(settings: dict[str, list[Option]]) -> list[str]:
+    """Return the characters that start a comment."""
+    return [option.value.strip("'\"") for option in settings.get("IGNORE", []) if not option.value.startswith("(")]
 
 
-def _read_by_position(path: Path, items: list[_Item], settings: dict[str, list[Option]]) -> Table:
-    check_file(path)
-    lines = read_lines(path)
-    marks = [option.value.strip("'\"") for option in settings.get("IGNORE", []) if not option.value.startswith("(")]
-    comments = [r"^\s*[A-Za-z@#]" if mark == "@" else "^" + re.escape(mark[:1]) for mark in ("#", *marks) if mark]
-    keep = ~matches(lines, "|".join([r"^\s*$", *comments]))
+def _first_records(table: Table, settings: dict[str, list[Option]]) -> Table:
     for option in settings.get("RECORDS", []):
         if not re.fullmatch(r"\d{1,9}", option.value):
             raise option.unsupported("DATA")
-        keep &= np.cumsum(keep) <= int(option.value)
-    lines, numbers = lines.filter(keep), np.flatnonzero(keep) + 1
-    if len(lines) and matches(lines[:1], r"(?i)(^|[\s,\"])(ID|TIME|DV)([\s,\"]|$)")[0]:
-        lines, numbers = lines[1:], numbers[1:]
-    check_size(str(path), len(lines), len(items))
-    lines = pc.replace_substring_regex(pc.utf8_trim(lines, " "), r" *[,\t] *| +", ",")
-    padded = pc.binary_join_element_wise(lines, *pa.array(["," * len(items), ""], lines.type))
-    rows = pc.split_pattern(padded, ",", max_splits=len(items))
-    cells = [pc.list_element(rows, index) for index in range(len(items))]
-    # A dropped column can still be filtered on, but a kept one of the same name comes first.
-    kept = {item.name for item in items if not item.dropped}
-    return Table(["" if item.dropped and item.name in kept else item.name for item in items], cells, numbers, str(path))
+        table = table.without(np.arange(len(table.lines)) >= int(option.value))
+    return table
 
 
 def _read_by_name(
-    source: Any, items: list[_Item], labels: dict[str, str], settings: dict[str, list[Option]], stream: Stream
+    source: Any, items: list[Item], labels: dict[str, str], settings: dict[str, list[Option]], stream: Stream
 ) -> Dataset:
     if isinstance(source, Dataset):
         return source
@@ -167,6 +154,8 @@ def _read_by_name(
         raise option.line.refusal("$DATA TRANSLATE needs data laid out as in $INPUT. Give such a file.")
     table = read_table(source)
     names = [labels.get(name.upper(), name) for name in table.names]
+    if items[0].name != "ID" and items[0].name in names:  # a column of comment marks, wherever it now stands
+        table = table.without(comments(table.cells[names.index(items[0].name)], _marks(settings), items))
     stream.notes.append(f"{table.source}: the columns are taken by their names, not by their order in $INPUT.")
     table = _filtered(replace(table, names=names), labels, settings, stream, as_text=False)
     dropped = {item.name for item in items} - {item.name for item in items if not item.dropped} - DATE_ORDERS.keys()
@@ -182,7 +171,7 @@ def _filtered(
         if name not in table.names:
             raise line.refusal(f"the $DATA condition uses {label}, which {table.source} lacks. Add it or remove that.")
         cells, limit = table.cells[table.names.index(name)], _numbers(pa.array([wanted]), 0)[0]
-        values = _numbers(cells, 0)
+        values = _numbers(cells, 0, name)
         by_value = COMPARISONS[test](values, limit)
         if test in (".EQ.", "==", "=", "", ".NE.", "/=") and (as_text or np.isnan(limit)):
             by_text = COMPARISONS[test](matches(pa.array(cells).cast(pa.string()), f"^{re.escape(wanted)}$"), True)
@@ -206,10 +195,13 @@ def _filtered(
     return table
 
 
-def _numbers(cells: Cells, null: float) -> Floats:
-    """Return the values, with `null` for an empty cell and NaN for text. Fortran writes 2E-1 as 2-1 too."""
+def _numbers(cells: Cells, null: float, name: str = "") -> Floats:
+    """Return the values, with `null` for an empty cell and NaN for text. Fortran writes 2E-1 as 2-1 too.
+
+    NA is an empty cell only where that means no dose or no observation: a missing covariate is not 0.
+    """
     if not isinstance(cells, np.ndarray):
-        cells = text_cells(cells, ("", ".", "+", "-"))
+        cells = text_cells(cells, ("", ".", "+", "-", *(MISSING if name in EVENT_COLUMNS and name != "TIME" else ())))
     values = parse_numbers(cells)
     if not isinstance(cells, np.ndarray) and (np.isnan(values) & ~is_empty(cells)).any():
         values = parse_numbers(pc.replace_substring_regex(cells, r"^([-+]?[\d.]+)([-+]\d+)$", r"\1e\2"))
@@ -222,16 +214,23 @@ def _not_a_number(table: Table, name: str, cells: Cells, values: Floats) -> str:
 
 
 def _events(
-    stream: Stream, table: Table, items: list[_Item], settings: dict[str, list[Option]]
+    stream: Stream, table: Table, items: list[Item], settings: dict[str, list[Option]]
 ) -> tuple[Dataset, dict[str, str]]:
     """Return the rows, and the column of each $INPUT name."""
     named = {item.name: cells for item, cells in zip(items, table.cells, strict=True) if not item.dropped}
     null = next((float(option.value) for option in settings.get("NULL", []) if re.fullmatch(r"\d", option.value)), 0.0)
-    columns = {name: _numbers(cells, null) for name, cells in named.items()}
+    columns = {name: _numbers(cells, null, name) for name, cells in named.items()}
+    if np.isnan(columns["ID"]).any():
+        stray = np.logical_and.reduce([matches(cells, "^$") for name, cells in named.items() if name != "ID"])
+        if (stray := stray & np.isnan(columns["ID"])).any():
+            raise DataError(_not_a_number(table, "ID", named["ID"], np.where(stray, np.nan, 0)))
     _, offsets = subjects = find_subjects(table, named["ID"] if np.isnan(columns["ID"]).any() else columns["ID"])
     if "TIME" in columns:
         columns |= _times(table, columns, np.repeat(offsets[:-1], np.diff(offsets)), settings)
     del columns["ID"]
+    if "MDV" in columns:  # 100 and 101 mark rows that estimation passes over
+        columns["MDV"] = np.where(np.isin(columns["MDV"], (100, 101)), 1.0, columns["MDV"])
+    _skip_unmeasured(stream, table, named["DV"], columns)
     unusable = {name: _not_a_number(table, name, named[name], v) for name, v in columns.items() if np.isnan(v).any()}
     spelled = {name: name for name in named} | {"MDV": "MDV", "EVID": "EVID"}
     if stream.all("PRED"):  # without PREDPP these are ordinary covariates, and the rows may come in any order
@@ -254,6 +253,20 @@ def _events(
             f"({blank.sum():,} in all). Set MDV to 1 to leave it out."
         )
     return data, spelled
+
+
+def _skip_unmeasured(stream: Stream, table: Table, cells: Cells, columns: dict[str, Floats]) -> None:
+    """Pass over text in DV on a row that is no observation, and make a row whose DV is NA such a row."""
+    zeros = np.zeros(len(cells))
+    marks = ("MDV",) if stream.all("PRED") else ("MDV", "EVID", "AMT", "RATE")
+    other = np.logical_or.reduce([columns.get(name, zeros) != 0 for name in marks])
+    columns["DV"] = np.where(other & np.isnan(columns["DV"]), 0, columns["DV"])
+    absent = is_empty(text_cells(cells)) & ~matches(cells, r"^[-.]?$") & ~other
+    if absent.any() and not (absent | other).all():  # with no DV at all, the rows are a design
+        columns["MDV"] = np.where(absent | other, 1.0, 0.0)
+        stream.notes.append(
+            f"{table.place(int(absent.argmax()))}: skipped, as DV is missing ({absent.sum():,} in all)."
+        )
 
 
 def _times(

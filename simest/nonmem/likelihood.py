@@ -32,7 +32,7 @@ from simest.nonmem.program import kinds, map_outcomes, prune
 from simest.nonmem.rows import Rows
 from simest.nonmem.stream import Line
 
-MAX_CATEGORIES = 30
+MAX_CATEGORIES, NO_LIMIT = 30, -1e30
 Endpoint = dict[str, Any]  # as under `observe`, with graphs for the expressions
 
 
@@ -141,9 +141,11 @@ def read_endpoint(y: Expr, flag: Expr, epsilons: list[Parameter], probe: Probe, 
     if flag is ZERO:
         return {"value": y if affine(y, form.keys() - {ONE}) else value}
     if limit := _limit(y, flag, form[ONE], sqrt(residual_variance(form, epsilons)), probe):
+        censorable = _censorable(y, flag, (limit - form[ONE]) / sqrt(residual_variance(form, epsilons)), probe)
         # Some data hold the limit in DV, where a simulation would not find it.
         if DV in variables([limit]) and len(levels := np.unique(probe(limit)[probe(flag) != 0])) == 1:
             limit = limit if DV in variables([flag]) else lift(float(levels[0]))
+        limit = select(censorable, limit, NO_LIMIT)
         return {"value": value, "limit": limit, **censoring(flag, limit, probe)}
     form = first_order(y, line)
     variance, residual = residual_variance(form, epsilons), DV - form[ONE]
@@ -160,23 +162,44 @@ def censoring(flag: Expr, limit: Expr, probe: Probe) -> Endpoint:
     return {"censored": column or probe.rows.add("CENSORED", probe.rows.evaluate(flag))}
 
 
+def _deviate(outcome: Expr) -> Expr | None:
+    """Return z if this is PHI(z)."""
+    if outcome.op == "add" and ONE in outcome.args and (tail := _deviate(-outcome.args[outcome.args[0] is ONE])):
+        return -tail  # 1 - PHI(z) is PHI(-z)
+    if outcome.op == "add":  # a guard against log(0) that is too small to matter
+        small, large = sorted(outcome.args, key=lambda arg: arg.op != "const")
+        outcome = large if small.op == "const" and small.label <= 1e-20 else outcome
+    return outcome.args[0].args[0] if outcome.op == "exp" and outcome.args[0].op == "log_normal_cdf" else None
+
+
+def _censorable(y: Expr, flag: Expr, expected: Expr, probe: Probe) -> Expr:
+    """Return a condition on the rows that the M3 code is written for. Those of another endpoint have no limit."""
+    flagged, result = probe(flag) != 0, ONE
+    for column in variables([flag]):
+        mark = NO_LIMIT if column is DV else [*probe(column)[flagged], 1.0][0]
+        if column is DV or probe.agree(select(flag, 1, 0), equal(column, mark)):
+            (possible,) = substitute([flag], {column: lift(mark)})
+            if probe(possible).any() and not probe(possible).all():
+                result = possible
+    other = ~np.isclose(probe(map_outcomes(y, _deviate) or expected), probe(expected), rtol=1e-6, equal_nan=True)
+    if (other & (probe(result) != 0)).any():
+        rows = np.ones(len(probe.rows.data))
+        rows[probe.rows.data.observed] = ~other & (probe(result) != 0)
+        return probe.rows.add("CENSORABLE", rows)
+    return result
+
+
 def _limit(y: Expr, flag: Expr, mean: Expr, sd: Expr, probe: Probe) -> Expr | None:
     """Return L if Y is PHI((L - mean) / sd) on just the flagged rows, as in the M3 method."""
-
-    def deviate(outcome: Expr) -> Expr | None:
-        if outcome.op == "add":  # a guard against log(0) that is too small to matter
-            small, large = sorted(outcome.args, key=lambda arg: arg.op != "const")
-            outcome = large if small.op == "const" and small.label <= 1e-20 else outcome
-        return outcome.args[0].args[0] if outcome.op == "exp" and outcome.args[0].op == "log_normal_cdf" else None
 
     def bound(z: Expr) -> Expr | None:
         top = z.args[0] if z.op == "div" else z.args[0].args[0] if z.op == "neg" and z.args[0].op == "div" else z
         fixed = [arg for arg in top.args if top.op == "add" and kinds(arg) <= {"column"}]
         return None if not fixed else -fixed[0] if z.op == "neg" else fixed[0]
 
-    z = map_outcomes(y, deviate)
+    z = map_outcomes(y, _deviate)
     limit = z and map_outcomes(z, bound)
-    marks = map_outcomes(y, lambda outcome: lift(1 if deviate(outcome) else 0 if "epsilon" in kinds(outcome) else -1))
+    marks = map_outcomes(y, lambda outcome: lift(1 if _deviate(outcome) else 0 if "epsilon" in kinds(outcome) else -1))
     if not (z and limit and marks and kinds(flag) <= {"column"} and probe.agree(marks, flag)):
         return None
     return limit if probe.agree(z, (limit - mean) / sd, flag if probe(flag).any() else ONE) else None

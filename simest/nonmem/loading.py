@@ -28,6 +28,14 @@ class Loaded:
     filters: tuple["Filter", ...] = ()
     logged: str | None = None  # log(Y), where the model has Y only to first order in the epsilons
     obstacle: str = ""  # why it cannot be simulated
+    whole: bool = True  # false if the obstacle is simulation code, of which the model has no trace
+    dropped_below: float | str | None = None  # where all that this code does is to drop the values below a limit
+
+    def standing_alone(self) -> Model:
+        """Return the model for use apart from its stream, where nothing would keep it from being simulated."""
+        if not self.whole:
+            raise ModelError(f"{self.obstacle} `fit`, `evaluate` and `bootstrap` take the stream's path even so.")
+        return self.model
 
     def simulating(self) -> Model:
         """Return the model that draws observations as NONMEM would."""
@@ -50,13 +58,16 @@ def read_nonmem(
     """
     loaded = _translated(path, estimates, method, data)
     assert loaded.data is not None
-    return loaded.model, loaded.data
+    return loaded.standing_alone(), loaded.data
 
 
 def _translated(path: PathName, estimates: PathName | None, method: str | None, data: Any) -> Loaded:
     from simest.nonmem.importer import translate
 
-    return translate(Path(path).expanduser(), None if estimates is None else Path(estimates).expanduser(), method, data)
+    final = None if estimates is None else Path(estimates).expanduser()
+    if final is not None and final.suffix.lower() in (".lst", ".res"):  # a listing stands for the .ext file beside it
+        final = final.with_suffix(".ext")
+    return translate(Path(path).expanduser(), final, method, data)
 
 
 def load_any(source: ModelSource, folder: Path | None = None, **options: Any) -> tuple[Model, Dataset | None]:
@@ -79,7 +90,7 @@ def load(
     if extension := _extension(source, folder):
         stream, changes = extension
         base = _translated(stream, estimates, method, data)
-        base = replace(base, logged=None, obstacle="") if "observe" in changes else base
+        base = replace(base, logged=None, obstacle="") if "observe" in changes and base.whole else base
         return replace(base, model=load_model({**changes, "extends": base.model}))
     if estimates is not None:
         raise ModelError(f"{estimates} holds NONMEM's estimates, but the model is not a control stream. Leave it out.")

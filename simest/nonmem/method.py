@@ -27,7 +27,10 @@ _NO_BEARING = """
     NONINFETA ETASTYPE KNUTHSUMOFF NOCOV DERCONT PARAFILE PARAFPRINT FPARAFILE NOCENTERING NOETABARCHECK EVALSHRINK
     PHITYPE NOPRIOR NITER NBURN ISAMPLE ISAMPEND ISAMPLE_M1 ISAMPLE_M1A ISAMPLE_M1B ISAMPLE_M2 ISAMPLE_M3 IACCEPT
     IACCEPTL ISCALE_MIN ISCALE_MAX EONLY MAPITER MAPINTER MAPITERS MAPCOV DF AUTO GRD MUM CONSTRAIN STDOBJ GRDQ THIN
-    NOSUB FNLETA
+    NOSUB FNLETA ETABARCHECK OACCEPT PACCEPT OSAMPLE_M1 OSAMPLE_M2 OSAMPLE_M3 PSAMPLE_M1 PSAMPLE_M2 PSAMPLE_M3
+    PMADAPT PSCALE_MIN PSCALE_MAX BAYES_PHI_STORE BIONLY MASSRESET MADAPT KAPPA IKAPPA ETASAMPLES NSAMPLE SELECT DFS
+    NUTS_BASE NUTS_DELTA NUTS_EPARAM NUTS_GAMMA NUTS_INIT NUTS_MASS NUTS_MAXDEPTH NUTS_OPARAM NUTS_REG NUTS_SPARAM
+    NUTS_STEPINTER NUTS_STEPITER NUTS_TERM NUTS_TEST NUTS_TRANSFORM
 """.split()  # noqa: SIM905
 
 
@@ -51,8 +54,12 @@ def read_estimation(stream: Stream) -> Estimation:
             if key is None or (key == "FNLETA" and option.value not in ("0", "1")):
                 raise option.unsupported("ESTIMATION")
             if key == "METHOD" and option.value.upper() == "CHAIN":
-                raise option.unsupported("ESTIMATION")
-            if key == "METHOD":
+                if record is stream.all("ESTIMATION")[-1]:
+                    raise option.unsupported("ESTIMATION")
+                stream.notes.append(
+                    f"{option.line}: METHOD=CHAIN is not run; the search starts from the stream's values."
+                )
+            elif key == "METHOD":
                 spelled = {"0": "ZERO", "1": "CONDITIONAL"}.get(option.value, option.value.upper())
                 state["method"] = Option(spelled, "", option.line).among(("ZERO", "CONDITIONAL")) or spelled
                 if state["method"] not in ("ZERO", "CONDITIONAL"):

@@ -11,6 +11,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 
 from simest.errors import ModelError
 from simest.model import Formula
@@ -43,6 +44,14 @@ def _truncate(x: Expr) -> Expr:
     return select(less(x, 0), -apply("floor", -x), apply("floor", x))
 
 
+def _cosine(x: Expr) -> Expr:
+    """The model language has none. Within half a turn of 0, this series is exact to rounding."""
+    angle, result = x - math.tau * apply("floor", x / math.tau + 0.5), ONE
+    for k in range(30, 0, -2):
+        result = 1 - angle * angle * result / (k * (k - 1))
+    return result
+
+
 _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "EXP": exp,
     "LOG": log,
@@ -51,8 +60,11 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "ABS": absolute,
     "INT": _truncate,
     "MOD": lambda x, y: x - y * _truncate(x / y),
-    "MIN": smaller,
-    "MAX": larger,
+    "MIN": lambda *values: reduce(smaller, values),
+    "MAX": lambda *values: reduce(larger, values),
+    "COS": _cosine,
+    "SIN": lambda x: _cosine(x - math.pi / 2),
+    "TAN": lambda x: _cosine(x - math.pi / 2) / _cosine(x),
     "TANH": lambda x: 1 - 2 / (exp(2 * x) + 1),
     "GAMLN": lambda x: apply("lgamma", x),
     "PHI": lambda x: exp(apply("log_normal_cdf", x)),
@@ -163,13 +175,13 @@ class Program:
         if not isinstance(call.func, ast.Name) or call.keywords:
             raise line.refusal(f"'{ast.unparse(call):.60}' lacks an operator. Correct it.")
         name = call.func.id
-        plain = name if name in _FUNCTIONS else re.sub(r"^[DA]|1$", "", name)  # DEXP, ALOG and DMAX1 are synonyms
+        plain = name if name in _FUNCTIONS else re.sub(r"^D|^A(?=LOG|M[AIO]|INT)|1$", "", name)  # DEXP, ALOG, DMAX1
         function = _FUNCTIONS.get(plain)
         if function is None and len(call.args) == 1 and (labelled := self.get(ast.unparse(call))):
             return labelled
         args = [self._evaluate(arg, line) for arg in call.args]
         if function is not None:
-            if len(args) != (2 if plain in ("MIN", "MAX", "MOD") else 1):
+            if len(args) < 2 if plain in ("MIN", "MAX") else len(args) != 1 + (plain == "MOD"):
                 raise line.refusal(f"{name} is given {len(args)} arguments. Correct the call.")
             return function(*args)
         if not all(arg.op == "const" for arg in args):

@@ -21,6 +21,10 @@ ESTIMATING, SIMULATING = 2, 4  # values of ICALL
 DOSING = {"lag": "ALAG", "bioavailability": "F", "rate": "R", "duration": "D"}
 MODELLED = {"rate": -1, "duration": -2}
 _OUTPUT = ("WRITE(", "PRINT*", "OPEN(", "CLOSE(", "REWIND", "CONTINUE")
+# Declarations, and the verbatim code that lets NONMEM's solver take more steps.
+_NO_BEARING = re.compile(
+    r'INCLUDE.*NONMEM_RESERVED\w*\W?|"(FIRST|USEPRDATA,ONLY:MXSTP01|(COMMON/PRCOMG/|INTEGER)IDUM1[\w,]*|(MXSTP01|IMAX)=\d+)'
+)
 # Setting these, or anything with a subscript that we do not read, would change NONMEM's result and not ours.
 _UNSUPPORTED = re.compile(r"MTDIFF|[XT]SCALE|YLO|YUP|CT[LU][OPW]|I_SS|ISSMOD|RPTO|SKIP_|IERPRD|PRED_IGNORE_DATA|.*\)")
 
@@ -62,7 +66,9 @@ def run_code(parts: Parts, icall: int, flag: int) -> tuple[Program, dict[str, Bo
     for command in program.commands:
         if command.text.startswith(_OUTPUT):
             stream.notes.append(f"{command.line}: nothing is written to files or the screen.")
-        elif not (icall == SIMULATING and command.text.startswith("CALLRANDOM(")):
+        elif not (
+            _NO_BEARING.fullmatch(command.text) or (icall == SIMULATING and command.text.startswith("CALLRANDOM("))
+        ):
             kind = "verbatim code" if command.text.startswith('"') else "the statement"
             raise command.line.refusal(f"{kind} '{command.line.text:.60}' is not supported. Use assignments and IF.")
     settle_unset(program)
@@ -71,7 +77,7 @@ def run_code(parts: Parts, icall: int, flag: int) -> tuple[Program, dict[str, Bo
 
 
 def _given(parts: Parts, icall: int) -> dict[str, Expr]:
-    given = {**parts.rows.items, "ICALL": lift(icall), "NPDE_MODE": lift(0)}  # 1 only while a table is made
+    given = {**parts.rows.items, "ICALL": lift(icall), "NPDE_MODE": ZERO, "COMACT": ZERO}  # not 0 only for tables
     spellings = {"THETA": parts.thetas, "ETA": parts.etas, "EPS": parts.epsilons, "ERR": parts.epsilons}
     for name, parameters in spellings.items():
         for index, parameter in enumerate(parameters):

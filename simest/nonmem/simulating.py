@@ -1,9 +1,10 @@
 """ICALL.EQ.4 blocks: they are honoured where they do what our simulation does anyway, and refused elsewhere."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from simest.data import EVENT_COLUMNS
-from simest.model.graph import ONE, Expr, ordered, variables
+from simest.model.graph import ONE, ZERO, Expr, ordered, substitute
 from simest.nonmem.likelihood import Endpoint, with_noise
 from simest.nonmem.program import Program, kinds, prune
 from simest.nonmem.rows import Rows
@@ -11,17 +12,27 @@ from simest.nonmem.stream import Line, Stream
 
 _HARMLESS = ("SUBPROBLEMS", "NSUBPROBLEMS", "NSUBS", "ONLYSIMULATION", "PREDICTION", "NOPREDICTION", "TRUE", "OMITTED")
 _DRAWING = ("REWIND", "NOREWIND", "RANMETHOD", "PARAFILE", "CLOCKSEED", "SOURCE_EPS", "SUPRESET", "NOSUPRESET")
+_DERIVATIVES = ("REQUESTFIRST", "REQUESTSECOND")
+
+
+class Dropping(NamedTuple):
+    """Code that sets MDV where the simulated value is below a number or a column. Only `sse` can do so."""
+
+    refusal: str
+    limit: float | str
 
 
 def check_simulation(
     stream: Stream, fitting: Program, drawing: Program, keys: Iterable[str], rows: Rows, endpoint: Endpoint
-) -> Endpoint:
+) -> tuple[Endpoint, Dropping | None]:
     """Compare the code as it runs in estimation and in simulation. Return what the latter adds to the endpoint."""
     for option in stream.options("SIMULATION") + stream.options("SIMULATE") + stream.options("SIML"):
-        if "NONP" in option.value.upper() or not (option.among((*_HARMLESS, *_DRAWING)) or not option.word):
+        if "NONP" in option.value.upper() or not (
+            option.among((*_HARMLESS, *_DRAWING, *_DERIVATIVES)) or not option.word
+        ):
             raise option.unsupported("SIMULATION")
     if "log_likelihood" in endpoint:  # such a model is never simulated
-        return {}
+        return {}, None
     changed = [name for name, value in drawing.values.items() if value is not fitting.values.get(name)]
 
     def refuse(name: str) -> Exception:
@@ -36,8 +47,9 @@ def check_simulation(
     for key in keys:
         if key in changed and key not in ("Y", "F_FLAG"):
             raise refuse(key)
-    y, added = with_noise(drawing.values["Y"]), {}
-    if "value" in endpoint and y is not with_noise(fitting.values["Y"]):
+    y, added, dropping = with_noise(drawing.values["Y"]), {}, None
+    # A Y that is cut off at some value has the same noisy branch, under a test of the noise itself.
+    if "value" in endpoint and (y is not with_noise(fitting.values["Y"]) or _is_cut_off(drawing.values["Y"], endpoint)):
         raise refuse("Y")
     for name in filter(rows.items.__contains__, changed):
         value, item = drawing.values[name], rows.items[name]
@@ -49,18 +61,48 @@ def check_simulation(
             other = prune(value, lambda outcome: outcome is not y and not kinds(outcome) <= {"column"})
             if value is not y and value is not drawing.values["Y"] and (other or "limit" not in endpoint):
                 raise refuse(name)
-        elif item.label[1] in EVENT_COLUMNS or not (limit := _limit_crossed(value, y)):
+        elif not (limit := _limit_crossed(value, y)):
             raise refuse(name)
-        elif "limit" not in endpoint and not stream.all("ESTIMATION") and value.args[1] is ONE:
+        elif item.label[1] in EVENT_COLUMNS:
+            plain = limit.op in ("const", "var") and "limit" not in endpoint and _marks_low_values(value, y, item)
+            if item.label[1] != "MDV" or not plain:
+                raise refuse(name)
+            dropping = Dropping(str(refuse(name)), limit.label if limit.op == "const" else limit.label[1])
+        elif "limit" not in endpoint and not stream.all("ESTIMATION") and _marks_low_values(value, y, item):
             added = {"limit": limit, "censored": item}
-        elif item not in variables([fitting.values["F_FLAG"]]) or limit is not endpoint.get("limit"):
-            raise refuse(name)
-    return added
+        else:  # the flag must be the one that M3 reads, and be raised below its limit
+            (low,) = substitute([fitting.values["F_FLAG"]], {item: _where(value, y, below=True)})
+            if low is fitting.values["F_FLAG"] or not _is_own_limit(limit, endpoint) or not rows.evaluate(low).any():
+                raise refuse(name)
+    return added, dropping
+
+
+def _noisy_tests(root: Expr) -> list[Expr]:
+    return [n for n in ordered([root]) if n.op in ("less", "at_most") and "epsilon" in kinds(n)]
+
+
+def _is_own_limit(limit: Expr, endpoint: Endpoint) -> bool:
+    own = endpoint.get("limit")
+    return own is not None and (limit is own or prune(own, lambda outcome: outcome is limit) is not None)
+
+
+def _is_cut_off(y: Expr, endpoint: Endpoint) -> bool:
+    """Return whether Y is replaced where it passes some value, other than by the censoring of M3."""
+    return any(not any(_is_own_limit(side, endpoint) for side in test.args) for test in _noisy_tests(y))
 
 
 def _limit_crossed(flag: Expr, y: Expr | None) -> Expr | None:
     """Return L if a flag is set by comparing the simulated Y with L alone."""
-    tests = [n for n in ordered([flag]) if n.op in ("less", "at_most") and "epsilon" in kinds(n)]
-    sides = {side for test in tests for side in test.args if with_noise(side) is not y}
+    sides = {side for test in _noisy_tests(flag) for side in test.args if with_noise(side) is not y}
     limit = sides.pop() if len(sides) == 1 and flag.op == "select" else None
     return limit if limit and kinds(limit) <= {"column"} else None
+
+
+def _where(flag: Expr, y: Expr | None, below: bool) -> Expr:
+    """Return the flag's value where Y is below its limit, or else above it."""
+    outcomes = {test: ONE if (with_noise(test.args[0]) is y) == below else ZERO for test in _noisy_tests(flag)}
+    return substitute([flag], outcomes)[0]
+
+
+def _marks_low_values(flag: Expr, y: Expr | None, item: Expr) -> bool:
+    return _where(flag, y, below=True) is ONE and _where(flag, y, below=False) in (ZERO, item)

@@ -4,6 +4,7 @@ import ast
 import re
 from dataclasses import dataclass, field
 
+from simest.nonmem.abbreviations import read_replacements
 from simest.nonmem.stream import Line, Stream
 
 MAX_NESTING = 50
@@ -21,6 +22,7 @@ _CALLING = {
     "NEWTIME": "0",
     "NEWEVENT": "0",
     "OBS": "0",
+    "ONLYOBS": "0",
     "EVERY": "-1",
     "NONEVENT": "-2",
     "ADDITIONAL": "-2",
@@ -84,35 +86,23 @@ def read_statements(stream: Stream, name: str, compartments: list[str]) -> list[
 def _logical_lines(stream: Stream, name: str, compartments: list[str]) -> list[tuple[Line, str]]:
     """Return the lines joined at '&', in capitals, without spaces, and with $ABBREVIATED's replacements made."""
     named = [(own.upper(), n) for n, own in enumerate(compartments, 1) if own.isidentifier()]
-    replacements = {f"{array}({own})": f"{array}({n})" for array in ("A", "A_0", "DADT") for own, n in named}
-    replacements |= _replacements(stream)
+    replacements = {"A_INITIAL": "A_0"}
+    replacements |= {f"{array}({own})": f"{array}({n})" for array in ("A", "A_0", "DADT") for own, n in named}
+    replacements |= read_replacements(stream)
     result: list[tuple[Line, str]] = []
     for line in stream.lines(name):
         text = line.text.upper()
         for old, new in replacements.items():
-            text = re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", new, text)[:100_000] if old in text else text
+            text = (
+                re.sub(rf"(?<!\w){re.escape(old)}(?!\w)", new.replace("\\", ""), text)[:100_000]
+                if old in text
+                else text
+            )
         text = "".join(text.split())
         if result and result[-1][1].endswith("&"):
             result[-1] = (result[-1][0], result[-1][1][:-1] + text.removeprefix("&"))
         elif text:
             result.append((line, text))
-    return result
-
-
-def _replacements(stream: Stream) -> dict[str, str]:
-    result = {}
-    for line in stream.lines("ABBREVIATED"):
-        if re.search(r"(?i)\b(FUNCTION|VECTOR)\b", line.text):
-            raise line.refusal(
-                f"$ABBREVIATED {line.text:.40} is not supported. Write the function as abbreviated code."
-            )
-        for part in re.split(r"\bREPL\w*", line.text.upper())[1:]:
-            match = re.fullmatch(r"(\w+)(?:\(([\w,]+)\))?=([\w.+-]+)(?:\(([\d,]+)\))?", "".join(part.split()))
-            olds, news = ((match[k] or "").split(",") if match else [] for k in (2, 4))
-            if not match or len(olds) != len(news):
-                raise line.refusal(f"$ABBREVIATED REPLACE{part:.60} is not supported. Write the choice out with IF.")
-            for old, new in zip(olds, news, strict=True):
-                result[match[1] + f"({old})" * bool(old)] = match[3] + f"({new})" * bool(new)
     return result
 
 

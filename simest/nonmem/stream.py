@@ -12,6 +12,7 @@ _READ = "PROBLEM INPUT DATA SUBROUTINES MODEL ABBREVIATED PK PRED DES ERROR MIX 
 _PRIORS = ("PRIOR", "THETAP", "THETAPV")
 _ALIASES = {"INFILE": "DATA", "SUBS": "SUBROUTINES", "THTA": "THETA", "ESTM": "ESTIMATION", "COVR": "COVARIANCE"}
 _NO_BEARING = "SIMULATION SIMULATE SIML ESTIMATE TABLE SCATTERPLOT SIZES TOL WARNINGS CONTR NONPARAMETRIC ETAS PHIS"
+_VALUED = ("METHOD", "MSFO", "FORMAT", "IGNORE", "MATRIX", "TRUE", "RANMETHOD")
 # In a listing, the stream ends where NM-TRAN's or NONMEM's own output begins.
 _END = re.compile(r"\s*(NM-TRAN MESSAGES|1?NONLINEAR MIXED EFFECTS MODEL|\*{20}|WARNINGS AND ERRORS \(IF ANY\))")
 
@@ -61,7 +62,18 @@ class Record:
             seen = match.end()
             yield match, self.lines[row]
 
-    def options(self) -> Iterator[Option]:
+    def options(self) -> list[Option]:
+        """Return the options. The '=' may be left out before a number, and after a key that always has a value."""
+        result: list[Option] = []
+        for option in self._words():
+            bare = result and not result[-1].value and not option.value
+            if bare and (option.word.isdecimal() or result[-1].among(_VALUED)):
+                result[-1] = Option(result[-1].word, option.word, result[-1].line)
+            else:
+                result.append(option)
+        return result
+
+    def _words(self) -> Iterator[Option]:
         group, quoted = r"\((?:[^()]|\([^()]*\))*\)", r""""[^"\n]*"|'[^'\n]*'"""
         pattern = rf"({quoted}|[^\s,=()]+)(?:\s*=?\s*({group})|\s*=\s*({quoted}|,?[^\s,]+))?|({group}|[^\s,])"
         for match, line in self.scan(pattern):

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,9 @@ def sse(
         raise StudyError("rawres_input, covariance_file and uncertainty each vary the truth. Keep one of them.")
     stored = _stored(out) if add_models else {}
     subject = Subject.read(model, data, method, estimates)
+    if subject.loaded.dropped_below is not None and lloq is None:
+        lloq, censor = subject.loaded.dropped_below, "drop"
+        subject = replace(subject, loaded=replace(subject.loaded, obstacle=""))
     keys: dict[str, Any] = {}
     if refit or uncertainty:
         subject, original = subject.fitted()

@@ -7,11 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
 
+import simest
 from simest.errors import ModelError, SimestError
 from simest.nonmem import is_control_stream, read_nonmem
 
 LAPLACE = "METHOD=COND LAPLACE INTER"
 CENSORED = {"INPUT": "ID TIME AMT DV BLQ", "ESTIMATION": LAPLACE}
+SAMPLES = [(70, 1), (72, 8), (90, 2), (90, 12)]  # WT and TIME
 BLQ_ROWS = "1,0,100,.,0\n1,1,.,4.4,0\n1,30,.,0.5,1\n"
 M3 = """IPRED = F
 W = SQRT(SIGMA(1,1)) * IPRED
@@ -52,6 +54,10 @@ def mean_of(translate, compute):
         ("IF (NEWIND.NE.2) LAST = 0\nX = TIME - LAST\nLAST = TIME", [1, 7, 2, 10]),
         ("IF (TIME.EQ.0) BASE = THETA(1) * WT\nX = BASE", [140, 140, 180, 180]),
         ("IF (TIME.LT.2) X = THETA(1) + ETA(1)", [2, 0, 0, 0]),
+        ("X = COS(WT) + 2 * SIN(-TIME) + TAN(1)", [math.cos(w) - 2 * math.sin(t) + math.tan(1) for w, t in SAMPLES]),
+        ("X = MIN(5, TIME, WT) + MAX(1, 2, 3) + COMACT", [4, 8, 5, 8]),
+        ("(ONLY OBSERVATIONS)\ninclude nonmem_reserved_general\nX = 1", [1] * 4),
+        ('"FIRST\n" USE PRDATA, ONLY: MXSTP01\n" MXSTP01=99999\nX = 1', [1] * 4),
         ("UNUSED = SIN(MIXEST)\nX = 1\nIF (ICALL.EQ.3) X = 2", [1] * 4),
     ],
 )
@@ -69,6 +75,30 @@ def test_a_branch_that_the_data_never_reach_gives_no_number(translate, compute):
 def test_abbreviations_are_replaced(translate):
     model, _ = translate(ABBR="REPLACE THETA(CL,V)=THETA(1,2)", PK="CL = THETA(CL)\nV = THETA(V)")
     assert model.spec["ode"] == {"central": "-TVCL / TVV * central"}
+
+
+@pytest.mark.parametrize(
+    ("abbreviations", "code", "expected"),
+    [
+        ("REPLACE THETA(A,B)=THETA(1 TO 2) DERIV2=NO", "THETA(B) - THETA(A)", [18, 18]),
+        ('COMRES=1 REPLACE HALF="(1/2)"', "HALF * 4", [2, 2]),
+        ("REPLACE THETA(OCC_CL)=THETA(2,1)", "THETA(OCC_CL)", [20, 2]),
+        ("PROTECT", "SQRT(-OCC)", [0, 0]),
+    ],
+)
+def test_each_form_of_abbreviation(translate, compute, abbreviations, code, expected):
+    model, data = translate("1,1,1\n1,2,1\n", INPUT="ID OCC DV", ABBR=abbreviations, PRED=f"Y = {code} + EPS(1)")
+    assert compute(model.structure.endpoints[None].mean, model, data).tolist() == expected
+
+
+def test_options_need_no_equals_sign(translate):
+    model, data = translate(
+        DATA="data.csv IGNORE @ RECORDS 3",
+        SUBROUTINES="ADVAN 1 TRANS 2 TOL 5",
+        ESTIMATION="METHOD CHAIN NSAMPLE 5\n$EST METHOD COND MAXEVAL 9999 MSFO run.msf",
+        COV="MATRIX S",
+    )
+    assert (model.estimation, len(data)) == ({"method": "foce", "covariance": "s"}, 3)
 
 
 def test_an_exponential_error_is_taken_to_first_order_with_a_note(translate, compute):
@@ -104,6 +134,35 @@ def test_m3_code_that_provides_for_npde_is_the_same_model(translate):
     guarded = M3.replace("BLQ.EQ.0", "BLQ.EQ.0.OR.NPDE_MODE==1").replace("BLQ.EQ.1", "BLQ.EQ.1.AND.NPDE_MODE==0")
     first, second = (translate(BLQ_ROWS, ERROR=code, **CENSORED)[0].spec["observe"] for code in (guarded, M3))
     assert first == second
+
+
+def test_m3_may_be_written_with_the_upper_tail(translate):
+    model, _ = translate(BLQ_ROWS, ERROR=M3.replace("PHI((0.5 - IPRED)", "1 - PHI((IPRED - 0.5)"), **CENSORED)
+    assert model.spec["observe"]["limit"] == "0.5"
+
+
+@pytest.mark.parametrize(
+    ("censored", "effect"), [("BLQ.EQ.1.AND.TYPE.EQ.1", "IPRED = -9"), ("BLQ.EQ.1", "Y = EPS(1) - 9")]
+)
+def test_the_limit_of_one_endpoint_does_not_censor_another(write_stream, censored, effect):
+    code = (
+        f"IPRED = F\nY = IPRED + EPS(1)\nIF (TYPE.EQ.2) {effect}\n"
+        + "Y = IPRED + EPS(1)\n" * effect.startswith("IPRED")
+        + f"F_FLAG = 0\nIF ({censored}) THEN\nF_FLAG = 1\nY = PHI((0.5 - IPRED) / 0.01)\nENDIF"
+    )
+    rows = "1,0,100,.,0,1\n1,1,.,4.4,0,1\n1,90,.,0.5,1,1\n1,90,.,-9,0,2\n"
+    path = write_stream(rows, ERROR=code, SIGMA="0.0001 FIX", INPUT="ID TIME AMT DV BLQ TYPE", ESTIMATION=LAPLACE)
+    drawn = simest.simulate(path, None, seed=1)
+    assert drawn["BLQ"].tolist() == [0, 0, 1, 0]
+    assert drawn["DV"][3] == pytest.approx(-9, abs=0.1)
+
+
+def test_simulation_code_that_is_not_honoured_hinders_only_a_simulation(write_stream):
+    plain = simest.evaluate(write_stream()).ofv
+    path = write_stream(ERROR="Y = F + F * EPS(1)\nIF (ICALL.EQ.4) CALL SIMEPS(EPS)")
+    assert simest.evaluate(path).ofv == plain
+    with pytest.raises(ModelError, match=r"line 9: .*SIMEPS"):
+        simest.simulate(path, None)
 
 
 def test_code_that_only_resembles_m3_keeps_its_own_likelihood(translate, compute):
@@ -177,7 +236,7 @@ def test_saem_runs_only_under_an_explicit_method_which_is_reported(write_stream)
         ({"PK": "CL = 1"}, "ADVAN1", "needs V"),
         ({"PK": "V = 1\nCL = AGE"}, "AGE", "AGE"),
         ({"PK": "V = 1\nCL = THETA(3)"}, "THETA(3)", "THETA(3)"),
-        ({"PK": "V = 1\nCL = COS(TIME)"}, "COS", "COS"),
+        ({"PK": "V = 1\nCL = ACOS(TIME)"}, "ACOS", "ACOS"),
         ({"PK": "V = 1\nCL = A(1)"}, "A(1)", "A(1)"),
         ({"PK": "V = 1\nCL = 1\nMTIME(1) = 2"}, "MTIME", "MTIME(1)"),
         ({"PK": 'V = 1\nCL = 1\n" CL = 2'}, '"', "verbatim"),
@@ -191,6 +250,9 @@ def test_saem_runs_only_under_an_explicit_method_which_is_reported(write_stream)
         ({"ERROR": "Y = F + EPS(1)\nYLO = 0"}, "YLO", "YLO"),
         ({"ERROR": "Y = F + EPS(1)\nIF (ICALL.EQ.4) Y = F + 2 * EPS(1)"}, "ICALL", "Y under ICALL.EQ.4"),
         ({"ERROR": "Y = F + EPS(1)\nIF (ICALL.EQ.4.AND.Y.LT.1) MDV = 1"}, "ICALL", "MDV under ICALL.EQ.4"),
+        ({"ERROR": "Y = F + EPS(1)\nIF (ICALL.EQ.4.AND.Y.LT.0) Y = 0"}, "ICALL", "Y under ICALL.EQ.4"),
+        ({"ERROR": "Y = F + EPS(1)\nIF (ICALL.EQ.4.AND.Y.GT.9) WT = 1", "ESTIMATION": None}, "ICALL", "WT under ICALL"),
+        ({"OMEGA": "SD 0.3 0.3"}, "SD", "first value or for all"),
         ({"PK": "IF (ICALL.EQ.4) WT = 3\nV = 1\nCL = WT"}, "ICALL", "WT under ICALL.EQ.4"),
         ({"PK": "V = 1\nCL = 1\nIF (ICALL.EQ.4) CALL SIMETA(ETA)"}, "SIMETA", "CALL SIMETA"),
         ({"PK": "V = 1\nCL = 1\nA_0(2) = 1"}, "A_0", "A_0(2)"),

@@ -32,6 +32,66 @@ def test_columns_go_by_position_with_any_separator_and_null_as_zero(translate):
     assert data.observed.tolist() == [False, True]
 
 
+CLEAN = "ID,TIME,AMT,CONC,WT\n1,0,100,.,70.5\n1,1.5,.,4.25,70.5\n2,0,50,.,90\n2,2,.,2.5,90\n"
+SAVED = {
+    "semicolons": CLEAN.replace(",", ";").replace(".5", ",5").replace(".25", ",25"),
+    "tabs and decimal commas": CLEAN.replace(",", "\t").replace(".5", ",5").replace(".25", ",25"),
+    "NA": CLEAN.replace(",.,", ",NA,"),
+    "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "a quoted remark": CLEAN.replace("\n", ',"late, and fed"\n'),
+    "a title": "2024 study\n\n" + CLEAN,
+    "units": CLEAN.replace("WT\n", "WT\n,h,mg,mg/L,kg\n"),
+    "dashes": CLEAN.replace("WT\n", "WT\n,-,-,-,-\n"),
+    "blank rows": CLEAN + ",,,,\n,,,,\n",
+    "text IDs": CLEAN.replace("\n1,", "\nA1,").replace("\n2,", "\nB2,"),
+    "a sample without a value": CLEAN + "2,3,.,NA,90\n",
+}
+
+
+def events(data):
+    frame = data.to_frame()
+    return frame.loc[data.observed | (frame["AMT"] > 0), ["TIME", "AMT", "DV", "WT"]].to_numpy().tolist()
+
+
+EVENTS = [[0, 100, 0, 70.5], [1.5, 0, 4.25, 70.5], [0, 50, 0, 90], [2, 0, 2.5, 90]]
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_the_streams_own_file_may_be_saved_in_any_usual_way(translate, form):
+    data = translate(SAVED[form])[1]
+    assert (events(data), len(data.ids)) == (EVENTS, 2)
+
+
+@pytest.mark.parametrize(("name", "save"), [("Book.xlsx", "to_excel"), ("Book.parquet", "to_parquet")])
+def test_the_streams_own_file_may_be_a_workbook_in_other_letter_case(write_stream, name, save):
+    path = write_stream(CLEAN, DATA=name.upper())
+    getattr(pd.read_csv(path.with_name("data.csv"), na_values="."), save)(path.with_name(name), index=False)
+    assert events(read_nonmem(path)[1]) == EVENTS
+
+
+def test_a_doubtful_number_or_a_missing_covariate_is_not_guessed(translate):
+    with pytest.raises(DataError, match=r"AMT is '1\.000'.*thousands"):
+        translate(SAVED["semicolons"].replace("100", "1.000"))
+    with pytest.raises(DataError, match=r"row 6: ID is '\(end\)'"):
+        translate(CLEAN + "(end)\n")
+    with pytest.raises(DataError, match="row 4: WT is 'NA'"):
+        translate(CLEAN.replace("90", "NA"), PK="CL = THETA(1) * WT\nV = THETA(2)")
+
+
+def test_a_copy_of_the_data_gives_the_dv_that_input_chose(write_stream, tmp_path):
+    (tmp_path / "copy.csv").write_text("ID,TIME,AMT,DV,LNDV\n1,0,9,.,.\n1,1,.,1,0.5\n")
+    path = write_stream(INPUT="ID TIME AMT DROP DV", DATA="absent.csv IGNORE=@")
+    data = read_nonmem(path, data=tmp_path / "copy.csv")[1]
+    assert data.columns["DV"][1] == 0.5
+    assert "DV from the column headed 'LNDV'" in data.notes[0]
+
+
+def test_comment_marks_hold_where_the_columns_go_by_name(write_stream):
+    frame = pd.DataFrame({"ID": 1, "TIME": [0, 1, 2], "AMT": [9, 0, 0], "DV": [0, 4, 5], "C": [".", "C", "."]})
+    path = write_stream(INPUT="C=DROP ID TIME AMT DV", DATA="absent.csv IGNORE=C")
+    assert read_nonmem(path, data=frame)[1].columns["TIME"].tolist() == [0, 2]
+
+
 def test_an_empty_dv_is_observed_as_in_nonmem_and_reported(translate):
     _, data = translate("1,0,100,.,70\n1,1,.,4,70\n1,2,.,.,70\n")
     assert data.columns["DV"][data.observed].tolist() == [4, 0]

@@ -171,3 +171,10 @@ def test_a_model_can_extend_a_stream(stream):
     fit = simest.fit("child.yaml")
     assert (fit.estimates["TVV"], fit.n_subjects) == (25, 20)
     assert list(simest.run(Study(model=model, replicates=1), **QUICK).fits["n_subjects"]) == [20]
+
+
+def test_simulation_code_that_sets_mdv_below_a_limit_drops_those_values(stream):
+    error = "Y = F + F * EPS(1)\nIF (ICALL.EQ.4.AND.Y.LT.1) MDV = 1"
+    path = stream(error=error, omega="0 FIX", sigma="0.0001")
+    # At 1, 4, 12 and 24 hours the curve is at 4.5, 3.4, 1.5 and 0.45, so each of 30 subjects loses one sample.
+    assert list(simest.sse(path, samples=2, workers=0, report=False).fits["n_observations"]) == [90, 90]
