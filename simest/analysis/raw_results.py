@@ -1,6 +1,8 @@
 """Stored fits in the words of PsN: the table raw_results, and filters written as `ofv.lt.600`."""
 
+import math
 import re
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from simest.model import Model
@@ -33,7 +35,10 @@ def psn_formula(text: str) -> str:
 
 
 def positional_names(model: Model) -> dict[str, str]:
-    """Return NONMEM's name of each parameter, in NONMEM's order."""
+    """Return NONMEM's name of each parameter, in NONMEM's order.
+
+    A variance that a stream's code reads is a theta here, which scales the effect NAME_unit and takes its place.
+    """
     names = {name: f"THETA{k}" for k, name in enumerate(model.thetas, 1)}
     for matrix, key in (("OMEGA", "eta"), ("SIGMA", "epsilon")):
         order = list(model.spec.get(key) or {})
@@ -41,7 +46,12 @@ def positional_names(model: Model) -> dict[str, str]:
             for j, b in enumerate(order[:i], 1):
                 own = [a] if i == j else [f"cov_{b}_{a}", f"cov_{a}_{b}"]
                 names |= {name: f"{matrix}({i},{j})" for name in own if name in model.index}
-    return names
+    scaled = {
+        f"{name}_unit": name
+        for name in model.thetas
+        if f"{name}_unit" in names and not model.free[model.index[f"{name}_unit"]]
+    }
+    return {scaled.get(name, name): place for name, place in names.items() if name not in scaled.values()}
 
 
 def scored_fits(results: "Results") -> "DataFrame":
@@ -49,10 +59,11 @@ def scored_fits(results: "Results") -> "DataFrame":
     return results.sql("SELECT * FROM fits ORDER BY scenario, replicate")
 
 
-def raw_results(results: "Results", original: dict[str, Any] | None = None) -> "DataFrame":
-    """Return one row for each fit, under PsN's columns. Those that describe NONMEM's own search are empty.
+def raw_results(results: "Results", original: dict[str, Any] | None = None) -> tuple["DataFrame", str]:
+    """Return one row for each fit, under PsN's columns, and the text of raw_results_structure, which locates them.
 
     A bootstrap gives the `original` fit, which comes first as model 0. Other studies get `hypothesis` and `sample`.
+    The columns that describe NONMEM's own search are empty.
     """
     import pandas as pd
 
@@ -67,7 +78,7 @@ def raw_results(results: "Results", original: dict[str, Any] | None = None) -> "
         numbered = {name: f"mc-alternative_{k}" for k, name in enumerate(alternatives, 1)}
         table = {"hypothesis": [numbered.get(name, "simulation") for name in fits["model"]]}
         table["sample"] = fits["replicate"] + 1
-    table |= dict.fromkeys(_COLUMNS, float("nan")) | {"model": fits["replicate"] + 1, "problem": 1, "subproblem": 1}
+    table |= dict.fromkeys(_COLUMNS, math.nan) | {"model": fits["replicate"] + 1, "problem": 1, "subproblem": 1}
     table |= {theirs: fits[ours].astype(int) for theirs, ours in FLAGS.items()}
     table["covariance_step_run"] = (fits["covariance_status"] != "skipped").astype(int)
     table |= {name: fits[name] for name in ("condition_number", "ofv")}
@@ -78,8 +89,25 @@ def raw_results(results: "Results", original: dict[str, Any] | None = None) -> "
     order = sorted(places, key=lambda name: "TOS".index(places[name][0]))
     labels = {name: places[name] if re.fullmatch(r"(ETA|EPS)\d+|cov_.*", name) else name for name in order}
     labels = {name: label if list(labels.values()).count(label) == 1 else name for name, label in labels.items()}
-    table |= {labels[name]: fits[name] for name in order if name in fits}
-    table |= {f"se{labels[name]}": fits[f"se_{name}"] for name in order if f"se_{name}" in fits}
-    etas = [name for name in order if f"shrinkage_{name}" in fits]
-    table |= {f"shrinkage_eta{k}(%)": fits[f"shrinkage_{name}"] for k, name in enumerate(etas, 1)}
-    return pd.DataFrame(table)
+    blocks = {name: {name: values} for name, values in table.items()}
+    for theirs, ours in (("", ""), ("se", "se_")):
+        for kind in ("theta", "omega", "sigma"):
+            own = [name for name in order if places[name].lower().startswith(kind)]
+            blocks[theirs + kind] = {theirs + labels[name]: fits.get(ours + name, math.nan) for name in own}
+    etas = dict.fromkeys(name for model in models.values() for name in model.spec.get("eta", ()))
+    blocks["shrinkage_eta"] = {
+        f"shrinkage_eta{k}(%)": fits.get(f"shrinkage_{name}", math.nan) for k, name in enumerate(etas, 1)
+    }
+    blocks |= {"shrinkage_iwres": {"shrinkage_iwres(%)": math.nan}, "eigen": {}}
+    frame = pd.concat([pd.DataFrame(block, index=fits.index) for block in blocks.values()], axis=1)
+    return frame, _structure({name: len(block) for name, block in blocks.items()}, list(table["model"]))
+
+
+def _structure(widths: dict[str, int], models: list[int]) -> str:
+    """Return a section for each model number, with its rows and each block's first column and width, all from 0."""
+    starts = accumulate(widths.values(), initial=0)
+    places = "".join(f"{name}={start},{width}\n" for (name, width), start in zip(widths.items(), starts, strict=False))
+    rows: dict[int, list[str]] = {}
+    for row, model in enumerate(models):
+        rows.setdefault(model, []).append(str(row))
+    return "\n".join(f"[{model}]\nline_numbers={','.join(own)}\n{places}" for model, own in rows.items())

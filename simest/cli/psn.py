@@ -2,37 +2,56 @@
 
 import argparse
 import hashlib
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
+# How PsN runs NONMEM and tidies up after it. None changes a result, so a command line may keep them.
+_NO_BEARING = ("clean", "nm_version", "nm_output", "parallel_simulations", "retries", "min_retries", "rplots", "silent")
+
 
 class Parser(argparse.ArgumentParser):
-    """Takes `--two-words`, `--two_words` and `-two_words`. An option that is not given is left out."""
+    """Takes `--two-words`, `-two_words`, or the start of either. An option that is not given is left out."""
 
     def __init__(self, command: str, description: str, samples: int) -> None:
         epilog = "Each option can be spelled as in PsN too, such as -samples=500 or -stratify_on=SEX."
         super().__init__(
             f"simest {command}", description=description, epilog=epilog, argument_default=argparse.SUPPRESS
         )
+        self._spellings: dict[str, str] = {name: name for name in _NO_BEARING}
         self.add_argument("model", metavar="MODEL", nargs="?", help="a control stream, model file or packaged name")
         self.add_argument("data", metavar="DATA", nargs="?", help="an event table; a control stream's own if left out")
         self.option("samples", f"the number of datasets ({samples})", type=int, metavar="N")
         self.option("seed", "a number or any text (0)", type=_seed)
         self.option("threads workers", "Ray actors; 0 runs in this process", dest="workers", type=int, metavar="N")
         self.option("directory dir out", f"the store; repeat it to resume ({command}_dirN)", dest="out", metavar="DIR")
-        self.option("estimates lst", "take the values in a NONMEM run's .ext file", type=_ext, metavar="FILE")
+        self.option("estimates lst", "take the values in a NONMEM run's .ext file", metavar="FILE")
         self.option("method", "in place of the model's own", type=str.lower, choices=("fo", "foce", "focei", "laplace"))
 
     def option(self, names: str, purpose: str, **details: Any) -> None:
         first = names.split()[0]
         details.setdefault("dest", first.replace("-", "_"))
         shown = f"--{first.replace('_', '-')}"
-        others = {dashes + form for name in names.split() for dashes in ("-", "--") for form in _forms(name)}
+        self._spellings |= dict.fromkeys(names.replace("-", "_").split(), shown)
         self.add_argument(shown, help=purpose, **details)
-        self.add_argument(*sorted(others - {shown}), help=argparse.SUPPRESS, **details)
+
+    def _respelled(self, argument: str) -> list[str]:
+        if not (match := re.fullmatch(r"(?s)--?([A-Za-z][\w-]+)(=.*)?", argument)):
+            return [argument]
+        name = match[1].replace("-", "_").lower()
+        found = {shown for own, shown in self._spellings.items() if own.lower() == name} or {
+            shown for own, shown in self._spellings.items() if own.lower().startswith(name)
+        }
+        if len(found) > 1:
+            self.error(f"{argument} could be {' or '.join(sorted(found))}: spell it out")
+        if found & set(_NO_BEARING):
+            print(f"Note: {argument} has no effect here.", file=sys.stderr)
+            return []
+        return [found.pop() + (match[2] or "") if found else argument]
 
     def read(self, arguments: list[str]) -> dict[str, Any]:
-        given = vars(self.parse_intermixed_args(arguments))
+        given = vars(self.parse_intermixed_args([own for argument in arguments for own in self._respelled(argument)]))
         if "model" not in given and "recompute" not in given:
             self.error("give a MODEL")
         return given
@@ -60,13 +79,5 @@ def recompute(place: str, **settings: Any) -> None:
     print(f"Report: {write_report(store, **settings)}")
 
 
-def _forms(name: str) -> set[str]:
-    return {name, name.replace("_", "-"), name.replace("-", "_")}
-
-
 def _seed(text: str) -> int:
     return int(text) if text.isdecimal() else int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
-
-
-def _ext(text: str) -> str:
-    return text[: -len(".lst")] + ".ext" if text.endswith(".lst") else text

@@ -7,7 +7,12 @@ def main(arguments: list[str]) -> None:
     parser = Parser("sse", "Simulate a dataset's design many times, and fit one or more models to each.", 100)
     add, on = parser.option, {"action": "store_true"}
     add("alternative_models", "further models to fit, with commas between them", type=words, metavar="A,B")
-    add("no-estimate_simulation", "fit only the alternatives", dest="estimate_simulation", action="store_false")
+    add(
+        "no-estimate_simulation noestimate_simulation",
+        "fit only the alternatives",
+        dest="estimate_simulation",
+        action="store_false",
+    )
     add("estimate_simulation", "fit the simulating model too (the default)", **on)
     add("add_models", "add the alternatives to the fits in --directory", **on)
     add("ref_ofv", "compare each OFV with this one", type=float, metavar="OFV")

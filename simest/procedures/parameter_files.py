@@ -58,9 +58,9 @@ def _read(path: Any, option: str, **options: Any) -> pd.DataFrame:
 def _matched(header: list[str], model: Model, option: str) -> dict[str, str]:
     """Return each parameter's column: that of its name, of its place as in OMEGA(2,1), or of its label."""
     places = positional_names(model)
-    found = {name: own for name in model.names for own in (places[name], name) if own in header}
+    found = {name: own for name in places for own in (places[name], name) if own in header}
     left = [own for own in header if own not in found.values()]
-    for name in (name for name in model.names if name not in found):
+    for name in (name for name in places if name not in found):
         # pandas calls a second column CL 'CL.1', and the importer calls an eta of that label ETA_CL.
         labels = {own: label_name(re.sub(r"\.\d+$", "", str(own))) for own in left}
         own = next((own for own, label in labels.items() if name in (label, f"ETA_{label}", f"EPS_{label}")), None)

@@ -28,7 +28,7 @@ def add_sse(page: Page, results: Results) -> None:
     brief = ["model", "parameter", "used", "truth", "mean", "median", "sd", "relative_bias", "rse", "relative_rmse"]
     page.table(table[brief], "Estimates against the truth")
     page.csv("sse_results", table)
-    page.csv("raw_results", raw_results(results))
+    _add_raw_results(page, results)
     if len(changes):
         page.text(
             "dOFV is the OFV of the reference less that of the alternative. The type I error is the percentage of "
@@ -66,7 +66,7 @@ def add_bootstrap(page: Page, results: Results) -> None:
     first |= {f"se_{name}": error for name, error in original.standard_errors.items()}
     first |= {"ofv": original.ofv, "converged": True, "at_boundary": original.status == "boundary"}
     first |= {"covariance_ok": bool(original.standard_errors), "covariance_status": "run"}
-    page.csv("raw_results", raw_results(results, first))
+    _add_raw_results(page, results, first)
     if len(kept) > 1 and len(parameters):
         drawn = parameters.head(MAX_PANELS)
         figure, axes = new_figure(math.ceil(len(drawn) / 3), 3, height=1.6)
@@ -79,6 +79,11 @@ def add_bootstrap(page: Page, results: Results) -> None:
         for panel in axes.flat[len(drawn) :]:
             panel.set_visible(False)
         page.figure(figure, f"Resamples by estimate, with the original estimate (solid) and the {level} limits.")
+
+
+def _add_raw_results(page: Page, results: Results, original: dict[str, Any] | None = None) -> None:
+    table, structure = raw_results(results, original)
+    page.files[page.csv("raw_results", table).removesuffix(".csv") + "_structure"] = structure.encode()
 
 
 def add_vpc(page: Page, results: Results) -> None:

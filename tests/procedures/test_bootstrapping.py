@@ -1,3 +1,5 @@
+import configparser
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,3 +40,25 @@ def test_strata_keep_their_sizes_and_raw_results_feed_an_sse(stream):
 def test_a_stratum_must_not_change_within_a_subject(stream):
     with pytest.raises(DataError, match="row 3: TYPE changes within a subject"):
         simest.bootstrap(stream(), stratify_on="TYPE")
+
+
+def test_the_structure_file_locates_each_block_of_the_raw_results(stream, capsys):
+    error = "Y = F + F * EPS(1) * SQRT(SIGMA(1,1)) / 0.2"
+    assert main(["bootstrap", stream(error=error), "-samples=2", "-thr=0", "-dir=boot", "-clean=3"]) == 0
+    assert "-clean=3 has no effect" in capsys.readouterr().err
+    header, structure = list(pd.read_csv("boot/report/raw_results.csv")), configparser.ConfigParser()
+    structure.read("boot/report/raw_results_structure")
+
+    def block(name):
+        start, width = map(int, structure["2"][name].split(","))
+        return header[start : start + width]
+
+    assert [structure[model]["line_numbers"] for model in structure.sections()] == ["0", "1", "2"]
+    assert [block(name) for name in ("ofv", "theta", "omega", "sigma", "seomega", "shrinkage_eta")] == [
+        ["ofv"],
+        ["TVCL", "TVV"],
+        ["IIV"],
+        ["SIGMA(1,1)"],
+        ["seIIV"],
+        ["shrinkage_eta1(%)"],
+    ]
