@@ -29,7 +29,7 @@ class Rows:
         }
         self.items = {name: self.add(name, values) for name, values in reserved.items()} | self.items
         numbers = [str(label).partition("#")[0] for label in data.ids.tolist()]
-        numeric = all(number.lstrip("-").replace(".", "", 1).isdecimal() for number in numbers)
+        numeric = all(number.removeprefix("-").replace(".", "", 1).isdecimal() for number in numbers)
         identity = self.add("SUBJECT_ID", np.array(numbers, float)[data.subject]) if numeric else None
         for label, name in labels.items():
             if name == "TIME":

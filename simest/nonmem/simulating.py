@@ -27,8 +27,10 @@ def check_simulation(
 ) -> tuple[Endpoint, Dropping | None]:
     """Compare the code as it runs in estimation and in simulation. Return what the latter adds to the endpoint."""
     for option in stream.options("SIMULATION") + stream.options("SIMULATE") + stream.options("SIML"):
-        if "NONP" in option.value.upper() or not (
-            option.among((*_HARMLESS, *_DRAWING, *_DERIVATIVES)) or not option.word
+        if (
+            option.value.upper().startswith("PRI")
+            or "NONP" in option.value.upper()
+            or not (option.among((*_HARMLESS, *_DRAWING, *_DERIVATIVES)) or not option.word)
         ):
             raise option.unsupported("SIMULATION")
     if "log_likelihood" in endpoint:  # such a model is never simulated

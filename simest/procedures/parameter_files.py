@@ -16,7 +16,9 @@ from simest.nonmem.describing import label_name
 from simest.study.quantities import Vocabulary
 
 
-def read_parameter_rows(source: Any, model: Model, offset: int | None, where: str | None, fixed: bool) -> Any:
+def read_parameter_rows(
+    source: Any, model: Model, offset: int | None, where: str | None, fixed: bool, samples: int
+) -> Any:
     """Return the rows of a table of estimates. By default they leave out a bootstrap's fit of the original data."""
     frame = source if isinstance(source, pd.DataFrame) else _read(source, "rawres_input", na_values=["."])
     if offset is not None and offset < 0:
@@ -31,7 +33,10 @@ def read_parameter_rows(source: Any, model: Model, offset: int | None, where: st
     columns = _matched(list(frame), model, "rawres_input")
     if frame.empty:
         raise StudyError("rawres_input has no row left. Check offset_rawres and in_filter.")
-    return {name: frame[own].to_numpy() for name, own in columns.items() if fixed or model.free[model.index[name]]}
+    columns = {name: own for name, own in columns.items() if fixed or model.free[model.index[name]]}
+    if (usable := len(frame[list(columns.values())].dropna())) < samples:
+        raise StudyError(f"rawres_input has {usable} usable rows for {samples} samples. Lower samples, or add rows.")
+    return {name: frame[own].to_numpy() for name, own in columns.items()}
 
 
 def read_covariance(path: Any, model: Model) -> dict[str, Floats]:

@@ -42,7 +42,8 @@ def vpc(
     if estimates is None and is_control_stream(model) and Path(model).with_suffix(".ext").is_file():
         estimates = Path(model).with_suffix(".ext")
     subject = Subject.read(model, data, method, estimates)
-    if np.isnan(subject.data.columns["DV"][subject.data.observed]).any():
+    measured = subject.data.columns["DV"][subject.data.observed]
+    if np.isnan(measured).any() or not measured.any():  # a stream reads an empty DV as 0
         raise StudyError(f"{subject.data.source} has samples without a DV. A predictive check needs the observed data.")
     subject = subject.fitted()[0] if refit else subject
     fitted, rows = subject.loaded.model, subject.data

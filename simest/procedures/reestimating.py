@@ -76,7 +76,7 @@ def sse(
     if covariance_file is not None:
         keys["truth_from"] = {"covariance": read_covariance(covariance_file, truth)}
     if rawres_input is not None:
-        table = {"table": read_parameter_rows(rawres_input, truth, offset_rawres, in_filter, update_fix)}
+        table = {"table": read_parameter_rows(rawres_input, truth, offset_rawres, in_filter, update_fix, samples)}
         own |= {"start_from": table} if random_estimation_inits else {}
         keys |= {} if random_estimation_inits else {"truth_from": table}
     if lloq is not None:

@@ -65,5 +65,7 @@ def run_study(keys: dict[str, Any], options: RunOptions) -> "Results":
     from simest.runner import run_all
     from simest.study import Study
 
+    if isinstance(keys["replicates"], int) and keys["replicates"] < 1:
+        raise StudyError(f"samples is {keys['replicates']}. Give a whole number that is 1 or more.")
     run_all([(Study.from_mapping(keys), options)])
     return open_results(options.out)

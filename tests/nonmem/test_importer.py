@@ -260,6 +260,7 @@ def test_saem_runs_only_under_an_explicit_method_which_is_reported(write_stream)
         ({"OMEGA": "BLOCK(2) 1 1"}, "BLOCK", "BLOCK(2) has 2 values"),
         ({"ESTIMATION": "METHOD=1\nCENTERING"}, "CENTERING", "CENTERING"),
         ({"ESTIMATION": "METHOD=1 LAPLACE"}, "LAPLACE", "LAPLACIAN without INTERACTION"),
+        ({"SIM": "(1) TRUE=PRIOR"}, "PRIOR", "TRUE=PRIOR"),
         ({"SIM": "(1) BOOTSTRAP=-1"}, "BOOTSTRAP", "BOOTSTRAP"),
     ],
 )

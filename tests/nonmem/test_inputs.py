@@ -1,5 +1,7 @@
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from simest.errors import DataError
 from simest.nonmem import load_any, read_nonmem
@@ -78,6 +80,21 @@ def test_a_doubtful_number_or_a_missing_covariate_is_not_guessed(translate):
         translate(CLEAN.replace("90", "NA"), PK="CL = THETA(1) * WT\nV = THETA(2)")
 
 
+@settings(max_examples=300)
+@given(
+    st.sampled_from(list(SAVED.values())),
+    st.lists(st.tuples(st.integers(0, 120), st.integers(0, 30), st.text(',;|\t\n" .-#@C1:NA', max_size=4)), max_size=3),
+)
+def test_a_damaged_data_file_is_read_or_refused(write_stream, text, edits):
+    for at, removed, piece in edits:
+        text = text[:at] + piece + text[at + removed :]
+    try:
+        outcome = read_nonmem(write_stream(text))[1].source
+    except DataError as error:
+        outcome = str(error)
+    assert "data.csv" in outcome
+
+
 def test_a_copy_of_the_data_gives_the_dv_that_input_chose(write_stream, tmp_path):
     (tmp_path / "copy.csv").write_text("ID,TIME,AMT,DV,LNDV\n1,0,9,.,.\n1,1,.,1,0.5\n")
     path = write_stream(INPUT="ID TIME AMT DROP DV", DATA="absent.csv IGNORE=@")
@@ -96,6 +113,10 @@ def test_an_empty_dv_is_observed_as_in_nonmem_and_reported(translate):
     _, data = translate("1,0,100,.,70\n1,1,.,4,70\n1,2,.,.,70\n")
     assert data.columns["DV"][data.observed].tolist() == [4, 0]
     assert "row 3: an empty DV" in data.notes[0]
+
+
+def test_an_id_that_only_resembles_a_number_is_text(translate):
+    assert translate("--1,0,0,1\n")[1].ids.tolist() == ["--1"]
 
 
 def test_an_id_that_comes_back_is_someone_else(translate):

@@ -84,3 +84,9 @@ def test_a_filter_on_dv_also_thins_the_simulations(stream):
     table = predictive_check(results)
     assert set(table["statistic"]) == {"p99"}
     assert 2.9 < table["upper"].max() <= 3
+
+
+def test_a_design_without_observed_values_is_refused(stream, trial):
+    trial.assign(DV=".").to_csv("data.csv", index=False)
+    with pytest.raises(simest.StudyError, match="needs the observed data"):
+        simest.vpc(stream(), samples=2, workers=0)

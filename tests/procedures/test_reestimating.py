@@ -178,3 +178,9 @@ def test_simulation_code_that_sets_mdv_below_a_limit_drops_those_values(stream):
     path = stream(error=error, omega="0 FIX", sigma="0.0001")
     # At 1, 4, 12 and 24 hours the curve is at 4.5, 3.4, 1.5 and 0.45, so each of 30 subjects loses one sample.
     assert list(simest.sse(path, samples=2, workers=0, report=False).fits["n_observations"]) == [90, 90]
+
+
+def test_a_table_of_truths_needs_a_row_for_each_sample(stream):
+    rows = pd.DataFrame({"TVCL": [2, None], "TVV": 20, "IIV": 0.1, "EPS1": 0.04})
+    with pytest.raises(simest.StudyError, match="1 usable rows for 2 samples"):
+        simest.sse(stream(), samples=2, rawres_input=rows, workers=0)
