@@ -1,5 +1,6 @@
 """One simulated dataset: classes, etas and observations on the rows of an event table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,7 +16,7 @@ from simest.kernels.kernel import Kernel, kernel_for
 from simest.lazy import cached_property
 from simest.model import Model
 from simest.model.endpoints import DV, Endpoint
-from simest.model.graph import ONE, ZERO, substitute, variables
+from simest.model.graph import ONE, ZERO, ordered, substitute, variables
 from simest.model.structure import Structure
 
 
@@ -67,12 +68,29 @@ def draw(model: Model, data: Dataset, rng: Generator, values: Floats | None = No
             changed[name] = np.where(own, drawn < limits, changed.get(name, 0.0))
             drawn = np.where(drawn < limits, limits, drawn)
         observations = np.where(own, drawn, observations)
-        cause = "the model gives no valid value here. Check observe for a log of 0 or a probability outside 0 to 1."
-        refuse_rows(data, own & ~np.isfinite(normal if endpoint.kind == "value" else drawn), cause)
+        invalid = own & ~np.isfinite(normal if endpoint.kind == "value" else drawn)
+        if np.count_nonzero(invalid):
+            etas = modes.dot(kernel.loadings(kernel.values).T)
+            individual = individual_values(model, binding, values, kernel.effects, etas, classes)
+            refuse_rows(data, invalid, _cause(structure, binding, individual, data.subject[invalid.argmax()]))
     result = data.with_columns({"DV": observations, **changed})
     if not changed and not any(name.upper() == "DV" for name in binding.columns):
         result.packed[structure] = binding.with_observations(observations)
     return Draw(result, modes.dot(kernel.loadings(kernel.values).T), classes, means, (model, binding, values, kernel))
+
+
+def _cause(structure: Structure, binding: Binding, individual: Mapping[str, Floats], subject: int) -> str:
+    """Return why a subject has no valid observation: the first `define` to go wrong, or else `observe` itself."""
+    wrong = {structure.defined[name]: name for name in individual if not np.isfinite(individual[name][subject])}
+    for node in ordered(wrong):  # operands come first, so this is no consequence of another
+        if name := wrong.get(node):
+            columns = [used.label[1] for used in variables([node]) if used.label[0] == "column"]
+            given = ", ".join(f"{column} = {binding.baseline[column][subject]:g}" for column in columns)
+            fault = f"define.{name} is {individual[name][subject]:g} for this subject"
+            if not given:
+                return f"{fault}. Check it for a division by 0, or a log or power of a negative number."
+            return f"{fault}, who has {given}. Check its formula, or keep the covariates within a valid range."
+    return "the model gives no valid value here. Check observe for a log of 0 or a probability outside 0 to 1."
 
 
 def _pick(weights: Floats, rng: Generator) -> Ints:

@@ -130,3 +130,18 @@ def test_a_seed_fixes_the_data_and_later_draws_leave_earlier_ones_alone():
 def test_what_cannot_be_simulated_is_refused(changes, fault, words):
     with pytest.raises(fault, match=words):
         simest.simulate(oral(**changes), table(2).assign(AMOUNT=2), seed=0)
+
+
+@pytest.mark.parametrize(
+    ("size", "words"),
+    [
+        ("(WT / 70) ** 0.75", r"\(ID 2\): define.SIZE is nan for this subject, who has WT = -3\. "),
+        ("log(-A)", r"\(ID 1\): define.SIZE is nan for this subject\. Check it for"),
+    ],
+)
+def test_the_define_that_first_goes_wrong_is_named_with_its_covariates(size, words):
+    define = {"LEVEL": "SIZE * AGE * exp(e)", "SIZE": size}
+    model = {"theta": {"A": 1}, "eta": {"e": {"sd": 1}}, "epsilon": {"eps": {"sd": 1}}, "define": define}
+    rows = pd.DataFrame({"ID": [1, 2, 3], "TIME": 0, "WT": [70, -3, 50], "AGE": 30})
+    with pytest.raises(DataError, match=words):
+        simest.simulate(model | {"observe": "A * LEVEL + eps"}, rows, seed=0)
