@@ -44,24 +44,23 @@ def _describe(store: "Store") -> Iterator[str]:
 def _outcomes(store: "Store") -> Iterator[str]:
     """Yield each fit's count of every status, and the commonest causes of failure with an example of each."""
     import pyarrow as pa
-    import pyarrow.compute as pc
+
+    from simest.analysis.failures import can_replay, causes
 
     statuses: dict[str, Counter[str]] = {}
-    causes: Counter[tuple[str, str]] = Counter()
-    examples: dict[tuple[str, str], str] = {}
     with store.folder.explaining("read"):
-        for rows in store.dataset("fits").to_batches(columns=["model", "status", "message", "scenario", "replicate"]):
+        for rows in store.dataset("fits").to_batches(columns=["model", "status"]):
             for group in pa.table(rows).group_by(["model", "status"]).aggregate([([], "count_all")]).to_pylist():
                 statuses.setdefault(group["model"], Counter())[group["status"]] += group["count_all"]
-            for row in rows.filter(pc.equal(rows["status"], "failed")).to_pylist():
-                cause = row["model"], row["message"]
-                causes[cause] += 1
-                examples.setdefault(cause, f"{row['scenario']} {row['replicate']} {shlex.quote(row['model'])}")
     for model, counts in statuses.items():
         counts.setdefault("failed", 0)
         yield f"  {model}: " + ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
-    for cause, count in causes.most_common(SHOWN_CAUSES):
-        yield f"  {count:,} failed in {cause[0]}: {cause[1]}"
-        yield f"    simest replay {shlex.quote(store.location)} {examples[cause]}"
-    if len(causes) > SHOWN_CAUSES:
-        yield f"  and {len(causes) - SHOWN_CAUSES:,} other messages, in the column `message` of fits"
+    found = causes(store, ["failed"]) if any(counts["failed"] for counts in statuses.values()) else []
+    for cause in found[:SHOWN_CAUSES]:
+        yield f"  {cause.fits:,} failed in {cause.model}{', such as' * (cause.fits > 1)}: {cause.message}"
+        if can_replay(store, cause.model):
+            yield "    simest replay " + shlex.join([store.location, cause.scenario, str(cause.replicate), cause.model])
+        else:
+            yield f"    scenario {cause.scenario}, replicate {cause.replicate}"
+    if len(found) > SHOWN_CAUSES:
+        yield f"  and {len(found) - SHOWN_CAUSES:,} other causes, in the column `message` of fits"

@@ -2,12 +2,14 @@
 
 import pandas as pd
 
+from simest.analysis.failures import causes
 from simest.report import findings, plots
 from simest.report.drawing import COLOURS
 from simest.report.layout import MAX_CSV_ROWS, Layout
 from simest.report.page import Page
+from simest.report.tables import COUNTS
 
-_COUNTS = ["attempted", "converged", "used"]
+MAX_CAUSES = 20
 
 
 def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
@@ -49,7 +51,7 @@ def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
     absolute = ["truth", "mean", "bias", "bias_mcse", "rmse", "rmse_mcse"]
     caption = "Estimates in their own units"
     page.table(
-        rows[[*layout.keys, "parameter", *_COUNTS, *absolute]], caption, folded=bool(parameters and layout.levels)
+        rows[[*layout.keys, "parameter", *COUNTS, *absolute]], caption, folded=bool(parameters and layout.levels)
     )
     for fit in layout.fits[:2] if "zip" in results.settings.figures else ():
         covered = set(rows["parameter"][(rows["model"] == fit) & rows["coverage"].notna()])
@@ -81,23 +83,18 @@ def add_convergence(page: Page, layout: Layout, lead: bool) -> None:
     )
     rates = {"convergence": "converged (%)", "covariance_success": "covariance ok (%)"}
     rates |= {f"{name}_mcse": f"{label}_mcse" for name, label in rates.items()}
-    table = rows[[*layout.keys, *_COUNTS, "boundary", "singular", "failed", *rates]]
+    table = rows[[*layout.keys, *COUNTS, "boundary", "singular", "failed", *rates]]
     page.table(table.rename(columns=rates), "How the fits ended")
     shrinkage = [
-        rows[[*layout.keys, *_COUNTS]].assign(effect=name[10:], mean=rows[name], mean_mcse=rows[f"{name}_mcse"])
+        rows[[*layout.keys, *COUNTS]].assign(effect=name[10:], mean=rows[name], mean_mcse=rows[f"{name}_mcse"])
         for name in results.store.dataset("fits").schema.names
         if name.startswith("shrinkage_") and rows[name].notna().any()
     ]
     if shrinkage:
         caption = "Mean shrinkage (%): red is over 20%, where plots of individual estimates mislead"
         page.heat(pd.concat(shrinkage), layout.keys, "effect", "mean", caption, 20, 50)
-    reasons = results.sql(
-        "SELECT model, status, regexp_replace(coalesce(message, ''), '\\b\\d[\\d.]*', '#', 'g') AS message, "
-        "count(*) AS fits, min((scenario, replicate))[1] AS scenario, min((scenario, replicate))[2] AS replicate "
-        "FROM stored_fits WHERE NOT converged GROUP BY 1, 2, 3 ORDER BY 4 DESC, 1, 2, 3 LIMIT 20"
-    )
-    if len(reasons):
-        page.table(reasons, "Why fits did not converge, each with one example for simest replay", "failures")
+    if reasons := causes(results.store, ["singular", "failed"])[:MAX_CAUSES]:
+        page.table(pd.DataFrame(reasons), "Why fits did not converge, each cause with one example", "failures")
 
 
 def _shown(layout: Layout, rows: pd.DataFrame) -> pd.DataFrame:

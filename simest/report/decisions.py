@@ -12,13 +12,12 @@ from simest.report.drawing import COLOURS, GREY, add_legend, clipped, new_figure
 from simest.report.findings import percent
 from simest.report.layout import Layout
 from simest.report.page import Page
-from simest.report.tables import shown
+from simest.report.tables import COUNTS, shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ANSWERS, MAX_CURVE_SETS = 4, 2_000
-_COUNTS = ["attempted", "converged", "used"]
 _METHODS = {"simulation": "direct simulation", "parametric": "parametric estimation", "mapped": "mapped power"}
 
 
@@ -48,7 +47,7 @@ def add_power(page: Page, layout: Layout, lead: bool) -> None:
         labels |= {f"{column}_mcse": f"{label}_mcse" for column, label in labels.items()}
         extra = ["dofv", "dofv_mcse", "cutoff", "negative_dofv"] if name in settings.tests else []
         keys = layout.keys if rates["model"].nunique() > 1 else layout.keys[:1]
-        table = rates[[*keys, *_COUNTS, "passed", "rate", "rate_mcse", "rate_of_used", "rate_of_used_mcse", *extra]]
+        table = rates[[*keys, *COUNTS, "passed", "rate", "rate_mcse", "rate_of_used", "rate_of_used_mcse", *extra]]
         page.table(table.rename(columns=labels), f"How often {name} passes")
     if curves:
         sizes = results.sample_size()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from simest.report.layout import Layout
 from simest.report.page import Page
-from simest.report.tables import shown, with_error
+from simest.report.tables import COUNTS, shown, with_error
 
 RMSE_LIMITS = {"theta": 30, "derived": 30, "eta": 50, "epsilon": 50}  # percent
 BIAS_LIMIT = 10  # percent
@@ -122,7 +122,7 @@ def coverage(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
 def convergence(page: Page, layout: Layout, pooled: pd.DataFrame, rows: pd.DataFrame) -> None:
     """Say how many fits converged, and how many the summaries use."""
     real = pooled[~pooled["model"].isin(list(layout.results.settings.selections))]
-    attempted, converged, used = (int(real[count].sum()) for count in ("attempted", "converged", "used"))
+    attempted, converged, used = (int(real[count].sum()) for count in COUNTS)
     worst = rows.loc[rows["convergence"].idxmin()].to_dict()
     detail = f"The summaries use {used:,} fits (keep: {layout.results.settings.keep_text})."
     if len(rows) > 1 and converged < attempted:

@@ -35,11 +35,11 @@ class Page:
 
     def answer(self, topic: str, headline: str, detail: str = "", alert: bool = False) -> None:
         """Add a finding to the top of the page."""
-        self._answers.append({"topic": self._named(topic), "headline": headline, "detail": detail, "alert": alert})
+        self._answers.append({"topic": self.named(topic), "headline": headline, "detail": detail, "alert": alert})
 
     def section(self, title: str, text: str = "") -> None:
         """Start a section, which takes everything added until the next."""
-        self._sections.append({"title": self._named(title), "part": self.part, "blocks": []})
+        self._sections.append({"title": self.named(title), "part": self.part, "blocks": []})
         if text:
             self.text(text)
 
@@ -117,11 +117,12 @@ class Page:
         template = _TEMPLATES.get_template("page.html")
         return template.render(page=self, answers=self._answers, sections=self._sections).encode(errors="replace")
 
+    def named(self, text: str) -> str:
+        """Return text led by the name of the current part, if there is one."""
+        return f"{self.part}: {text}" if self.part else text
+
     def _file(self, name: str) -> str:
         return re.sub(r"[^\w.-]", "_", f"{self.part}.{name}" if self.part else name)
-
-    def _named(self, text: str) -> str:
-        return f"{self.part}: {text}" if self.part else text
 
     def _add(self, kind: str, **content: Any) -> None:
         if not self._sections:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 MAX_ROWS, MAX_COLUMNS, MAX_TEXT = 300, 40, 400  # on the page; a CSV has everything
+COUNTS = ("attempted", "converged", "used")  # of fits, which every summary gives
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _RED, _BLUE = "213,94,0", "0,114,178"
@@ -91,7 +92,7 @@ def heat_grid(frame: pd.DataFrame, rows: Sequence[str], across: str, value: str,
     for row in frame.to_dict(orient="records"):
         strength = 0 if pd.isna(row[value]) else max(-1, min(1, (row[value] - centre) / span))
         colour = f"rgba({_RED if strength > 0 else _BLUE},{0.55 * abs(strength):.2f})"
-        tip = ", ".join(f"{row[count]:,} {count}" for count in ("attempted", "converged", "used") if count in row)
+        tip = ", ".join(f"{row[count]:,} {count}" for count in COUNTS if count in row)
         cell = Cell(*with_error(row[value], row.get(f"{value}_mcse")), True, colour, tip)
         tiles.setdefault(tuple(shown(row[name]) for name in rows), {})[row[across]] = cell
     body = [

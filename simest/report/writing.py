@@ -34,6 +34,7 @@ def write_report(location: Any, **settings: Any) -> str:
             f"This report is partial: {progress.stored:,} of {progress.expected:,} fits are stored. "
             "Run the study again to finish it."
         )
+    page.warnings += _notes(results)
     with style():
         if results.settings.module and progress.stored:
             _add_module(page, results)
@@ -53,6 +54,16 @@ def write_report(location: Any, **settings: Any) -> str:
     return store.url("report/index.html")
 
 
+def _notes(results: Results) -> list[str]:
+    """Return the study's notes, then its parts'. One that only some parts have is led by their names."""
+    owners: dict[str, list[str]] = {}
+    for name, part in results.parts.items():
+        for note in (note for note in part.settings.notes if note not in results.settings.notes):
+            owners.setdefault(note, []).append(name)
+    notes = (note if len(own) == len(results.parts) else f"{', '.join(own)}: {note}" for note, own in owners.items())
+    return list(dict.fromkeys([*results.settings.notes, *notes]))
+
+
 def _add_module(page: Page, results: Results) -> None:
     name = str(results.settings.module)
     module = import_module(f"simest.report.papers.{name}")
@@ -70,7 +81,6 @@ def _add_standard(page: Page, results: Results, own: bool, few: bool) -> None:
     if not page.part:
         scenarios = f"{layout.scenarios:,} scenario{'s' * (layout.scenarios != 1)}"
         page.subtitle += f" · {scenarios} · fitted as {', '.join(layout.fits)}"
-    page.warnings += [note for note in results.settings.notes if note not in page.warnings]
     if results.settings.vpc:
         page.subtitle = page.subtitle if page.part else f"{results.store.progress().stored:,} simulations"
         add_vpc(page, results)

@@ -9,6 +9,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from simest.analysis.settings import MAX_ENTRIES, names
 from simest.errors import StoreError
 from simest.store import Store
 from simest.store.folder import Folder
@@ -97,7 +98,7 @@ class Plan:
         return stored - self.stored
 
     def _write_manifest(self, expected: int, uniform: bool, complete: bool) -> None:
-        old, spec, now = self._old, self.study.spec, versions()
+        old, spec, now = self._old, _with_notes(self.study), versions()
         earlier = [
             other
             for other in ([old["study"], *old["earlier_studies"]] if old else [])
@@ -146,6 +147,15 @@ def check_parent(study: Study, folder: Folder) -> Manifest:
     if found and "parts" not in found:
         raise StoreError(f"{folder} holds a study without parts, and this one has parts. Choose another out=.")
     return {"versions": versions(), "parts": list(study.parts), "study": study.spec}
+
+
+def _with_notes(study: Study) -> dict[str, Any]:
+    """Return a study's spec with its notes among those of its report, which sees nothing but the store."""
+    if not study.notes:
+        return study.spec
+    report = given if isinstance(given := study.spec.get("report"), dict) else {}
+    notes = dict.fromkeys([*names(report.get("notes"), "report.notes"), *study.notes])
+    return study.spec | {"report": report | {"notes": list(notes)[:MAX_ENTRIES]}}
 
 
 def _digest(*content: Any) -> str:

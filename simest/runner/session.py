@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import simest
+from simest.analysis import check_report
+from simest.analysis.failures import statistic_faults
 from simest.errors import StudyError
 from simest.runner.forecast import forecast
 from simest.runner.options import RunOptions
@@ -14,6 +16,7 @@ from simest.runner.plan import Plan, check_parent
 from simest.runner.progress import Bar
 from simest.runner.schedule import Schedule
 from simest.runner.worker import Job, Worker
+from simest.store import open_store
 from simest.store.folder import Folder
 from simest.store.lease import Lease
 from simest.store.manifest import write_manifest
@@ -54,8 +57,6 @@ def run(
 
 def run_all(runs: Sequence[tuple[Study, RunOptions]]) -> None:
     """Run studies one after another, on one Ray. All are checked against their outputs before the first starts."""
-    from simest.analysis import check_report
-
     if len({options.address for _, options in runs}) > 1:
         raise StudyError("A sweep runs on one Ray, so address cannot vary. Run one command for each cluster.")
     missing = 0
@@ -107,6 +108,9 @@ def _fill(study: Study, options: RunOptions, crew: "_Crew") -> None:
             added += plan.finish()
             failed += schedule.failed
     _say(f"{top}: {study.fit_count:,} fits are stored. This run added {added:,}, and saw {failed:,} fail.")
+    for label, plan, _ in plans:
+        for fault in statistic_faults(open_store(plan.folder.location)) if plan.study.functions else ():
+            _say(f"Note: {label}: {fault}" if label else f"Note: {fault}")
 
 
 class _Crew:

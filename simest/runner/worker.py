@@ -13,11 +13,10 @@ from simest.errors import StudyError
 from simest.store.keys import StoredKeys
 from simest.store.upkeep import conform
 from simest.store.writer import CHUNK_BYTES, Span, Tables, Writer, join, size_of
-from simest.study import Replicator, Scenario, Study
+from simest.study import Replicator, Request, Study
 
 SLICE_SECONDS = 0.25  # between looks at the clock
 CUTOFF_SECONDS = 6.0  # after which a batch hands back what it has not reached
-Request = tuple[Scenario, Sequence[int], Sequence[str]]  # replicates and fits of one scenario
 
 
 @dataclass(frozen=True)

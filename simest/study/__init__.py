@@ -3,7 +3,7 @@
 from simest.study.document import KEYS
 from simest.study.grid import Scenario
 from simest.study.identity import conflicts
-from simest.study.replicator import Job, Replay, Replicator
+from simest.study.replicator import Replay, Replicator, Request
 from simest.study.study import Study
 
-__all__ = ["KEYS", "Job", "Replay", "Replicator", "Scenario", "Study", "conflicts"]
+__all__ = ["KEYS", "Replay", "Replicator", "Request", "Scenario", "Study", "conflicts"]

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from simest.estimation import Fit
     from simest.simulation import Draw
 
-Job = tuple[Scenario, Iterable[int], Sequence[str]]  # a scenario, replicate numbers and fit names
+Request = tuple[Scenario, Sequence[int], Sequence[str]]  # a scenario, replicate numbers and fit names
 _DRAWS, _STATISTICS = digest("conditional draws"), digest("statistics")
 _MACHINE_FAULTS = (OSError, MemoryError, ImportError)  # no fault of the replicate: a later run must try it again
 
@@ -119,11 +119,11 @@ class Replicator:
             raise StudyError(f"The study has parts, which run one by one. Choose from: {', '.join(study.parts)}.")
         self.study, self._streams = study, Streams(study.seed)
 
-    def run(self, jobs: Iterable[Job]) -> dict[str, "pa.Table"]:
-        """Return each table's rows for these jobs. A fit that fails is a row with a status and a message."""
+    def run(self, requests: Iterable[Request]) -> dict[str, "pa.Table"]:
+        """Return each table's rows for these requests. A fit that fails is a row with a status and a message."""
         self.study.require_functions()
         rows = Rows(self.study.types)
-        for replicate, name in self._fits(jobs):
+        for replicate, name in self._fits(requests):
             row, blocks = replicate.columns | {"model": name}, {}
             try:
                 blocks = self._fit(replicate, replicate.plan.fits[name], row)
@@ -134,10 +134,10 @@ class Replicator:
             rows.add(row, blocks)
         return rows.tables()
 
-    def failed(self, jobs: Iterable[Job], message: str) -> dict[str, "pa.Table"]:
-        """Return the rows that record these jobs as failed, without simulating or fitting anything."""
+    def failed(self, requests: Iterable[Request], message: str) -> dict[str, "pa.Table"]:
+        """Return the rows that record these requests as failed, without simulating or fitting anything."""
         rows = Rows(self.study.types)
-        for replicate, name in self._fits(jobs):
+        for replicate, name in self._fits(requests):
             row = replicate.columns | {"model": name} | failure(message)
             try:
                 row |= replicate.setting.aim(replicate.plan.fits[name], replicate.number, self._streams).truth
@@ -176,8 +176,8 @@ class Replicator:
             data, model.replace(estimation=fit.estimation), state.setting.truth, factors, lambda: fit.run(data, aim)
         )
 
-    def _fits(self, jobs: Iterable[Job]) -> Iterator[tuple[_Replicate, str]]:
-        for scenario, numbers, names in jobs:
+    def _fits(self, requests: Iterable[Request]) -> Iterator[tuple[_Replicate, str]]:
+        for scenario, numbers, names in requests:
             plan, layouts = self.study.plan(scenario)
             for name in set(names) - set(plan.fits):
                 raise StudyError(f"The study has no fit '{name}'. {suggest(name, plan.fits)}")
