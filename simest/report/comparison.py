@@ -3,6 +3,7 @@
 import math
 
 Published = float | tuple[float, float]  # a value, or the range in which a claim puts it
+POSITIVE, NEGATIVE = (0.0, math.inf), (-math.inf, 0.0)
 SPAN, NEAR = 2.0, 0.1
 RULE = (
     "A published value agrees when ours is within 2 combined standard errors of it, after its rounding; is close when "

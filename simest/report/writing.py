@@ -8,7 +8,8 @@ import yaml
 
 from simest.analysis import Results, open_results
 from simest.errors import StudyError
-from simest.report.accuracy import add_accuracy, add_convergence
+from simest.report.accuracy import add_accuracy
+from simest.report.convergence import add_convergence
 from simest.report.decisions import add_power, add_selections
 from simest.report.drawing import style
 from simest.report.layout import Layout

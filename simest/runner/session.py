@@ -1,34 +1,27 @@
-"""A run from start to end, and the choice between this process and Ray."""
+"""A run from start to end."""
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import simest
 from simest.analysis import check_report
 from simest.analysis.failures import statistic_faults
 from simest.errors import StudyError
+from simest.runner.crew import Crew
 from simest.runner.forecast import forecast
 from simest.runner.options import RunOptions
 from simest.runner.plan import Plan, check_parent
 from simest.runner.progress import Bar
 from simest.runner.schedule import Schedule
-from simest.runner.worker import Job, Worker
+from simest.runner.worker import Job
 from simest.store import open_store
 from simest.store.folder import Folder
 from simest.store.lease import Lease
 from simest.store.manifest import write_manifest
 from simest.study import Study
-
-if TYPE_CHECKING:
-    from simest.runner.pool import Pool
-
-RAY_FITS = 5_000  # so many fits go to Ray without a trial
-RAY_SECONDS = 6.0  # about what Ray takes to start; less work than this is done here
-TRIAL_SECONDS = 0.5
-MAX_WORKERS_PER_CPU = 8
 
 
 def run(
@@ -69,7 +62,7 @@ def run_all(runs: Sequence[tuple[Study, RunOptions]]) -> None:
         if options.dry_run:
             print(forecast(plans, options.workers))
     with ExitStack() as stack:
-        crew = _Crew(stack, missing)
+        crew = Crew(stack, missing)
         for study, options in runs:
             if not options.dry_run:
                 _fill(study, options, crew)
@@ -89,7 +82,7 @@ def _stores(study: Study, folder: Folder, label: str = "") -> Iterator[tuple[str
     yield label, study, folder
 
 
-def _fill(study: Study, options: RunOptions, crew: "_Crew") -> None:
+def _fill(study: Study, options: RunOptions, crew: Crew) -> None:
     top = Folder(options.out)
     with ExitStack() as leases:
         stores = [(*store, leases.enter_context(Lease(store[2]))) for store in _stores(study, top)]
@@ -111,56 +104,6 @@ def _fill(study: Study, options: RunOptions, crew: "_Crew") -> None:
     for label, plan, _ in plans:
         for fault in statistic_faults(open_store(plan.folder.location)) if plan.study.functions else ():
             _say(f"Note: {label}: {fault}" if label else f"Note: {fault}")
-
-
-class _Crew:
-    """This process, or a Ray that is started when first needed and then kept."""
-
-    def __init__(self, stack: ExitStack, fits: int) -> None:
-        self._stack, self._fits_left = stack, fits
-        self._pool: Pool | None = None
-
-    def work(
-        self, job: Job, schedule: Schedule, options: RunOptions, interrupted: bool, show: Callable[[int], None]
-    ) -> None:
-        # What ended the last run may have been a replicate, which only Ray can isolate.
-        needs_ray = options.workers or interrupted or self._pool or self._fits_left >= RAY_FITS or _attached(options)
-        self._fits_left -= schedule.fits_left
-        if options.workers == 0 or not needs_ray:
-            self._work_here(job, schedule, show, may_leave=options.workers is None)
-        if not schedule.finished:
-            self._pool = self._pool or self._start(options)
-            self._pool.drive(job, schedule, options.workers, options.timeout, show)
-
-    def _work_here(self, job: Job, schedule: Schedule, show: Callable[[int], None], may_leave: bool) -> None:
-        worker, spent, fitted = Worker(job), 0.0, 0
-        show(1)
-        while batch := schedule.take(workers=1):
-            outcome = worker.run(batch, TRIAL_SECONDS) if may_leave else worker.run(batch)
-            schedule.record(batch, outcome)
-            show(1)
-            spent, fitted = spent + outcome.seconds, fitted + outcome.fitted
-            left = schedule.fits_left + max(self._fits_left, 0)
-            if may_leave and spent > TRIAL_SECONDS and spent * left > RAY_SECONDS * fitted > 0:
-                return
-
-    def _start(self, options: RunOptions) -> "Pool":
-        from simest.runner.cluster import connect
-        from simest.runner.pool import Pool
-
-        cpus = os.cpu_count() or 1
-        if not _attached(options) and (options.workers or 0) > MAX_WORKERS_PER_CPU * cpus:
-            raise StudyError(f"workers is {options.workers}, on a machine with {cpus} CPUs. Ask for fewer.")
-        pool = Pool(own=self._stack.enter_context(connect(options.address)))
-        self._stack.callback(pool.close)
-        return pool
-
-
-def _attached(options: RunOptions) -> bool:
-    ray = sys.modules.get("ray")
-    return (options.address or os.environ.get("RAY_ADDRESS") or "local") != "local" or bool(
-        ray and ray.is_initialized()
-    )
 
 
 def _say(message: str) -> None:

@@ -4,10 +4,10 @@ import math
 
 import pandas as pd
 
+from simest.report.comparison import POSITIVE
 from simest.report.page import Page
 from simest.report.papers.keizer.boxes import boxes
 from simest.report.papers.keizer.part import (
-    ABOVE_ZERO,
     METHODS,
     MIXTURES,
     Estimate,
@@ -129,7 +129,7 @@ def add_nonrandom_gaps(page: Page, part: Part) -> None:
             page.claim(f"{label} low bias in CL (size, %), {METHODS[method]}", SMALL, *_size(clearance[method]))
         page.claim(f"{label} MIXobs's bias in the effect (%)", 0, *mean(errors[design, "EFFECT"]["mixobs"]))
         page.claim(f"{label} bias of MIXjoint's p", 0, *mean(shares["mixjoint_laplace"]))
-        page.claim(f"{label} bias of MIXconc's p", ABOVE_ZERO, *mean(shares["mixconc"]))
+        page.claim(f"{label} bias of MIXconc's p", POSITIVE, *mean(shares["mixconc"]))
     clearance, shares = errors["nonrand_50", "TVCL"], part.by_dataset("P_SEX", design="nonrand_50") - 0.5
     page.answer(
         "Which group carries the effect",

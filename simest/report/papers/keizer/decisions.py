@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 from scipy.special import entr
 
+from simest.report.comparison import NEGATIVE, POSITIVE
 from simest.report.page import Page
-from simest.report.papers.keizer.part import ABOVE_ZERO, BELOW_ZERO, METHODS, Estimate, Part, mean
+from simest.report.papers.keizer.part import METHODS, Estimate, Part, mean
 
 ONE_DF, TWO_DF = 3.84, 5.99  # p = 0.05
 STRICT_ONE_DF, STRICT_TWO_DF = 6.63, 9.21  # p = 0.01
@@ -70,16 +71,14 @@ def add_error_rates(page: Page, part: Part) -> None:
         if design.startswith("sparse"):
             page.claim(f"Type I error, EXTRA less DROP (points): {where}", 0, *excess)
             continue
-        page.claim(f"Type I error, EXTRA less DROP (points): {where}", ABOVE_ZERO, *excess)
+        page.claim(f"Type I error, EXTRA less DROP (points): {where}", POSITIVE, *excess)
         rival = own[["drop", "extra", "mixconc", "mixjoint_laplace"]].mean().fillna(math.inf).idxmin()
-        page.claim(
-            f"Type I error, MIXobs less the next lowest: {where}", BELOW_ZERO, *_excess(own, "mixobs", str(rival))
-        )
+        page.claim(f"Type I error, MIXobs less the next lowest: {where}", NEGATIVE, *_excess(own, "mixobs", str(rival)))
         gap = _excess(own, "mixconc", "mixjoint_laplace")
-        page.claim(f"Type I error, MIXconc less MIXjoint: {where}", ABOVE_ZERO, *gap)
+        page.claim(f"Type I error, MIXconc less MIXjoint: {where}", POSITIVE, *gap)
         page.claim(f"Type II error, DROP less MIXobs: {where}", 0, *_excess(missed, "drop", "mixobs"))
         gap = _excess(missed, "mixjoint_laplace", "mixobs")
-        page.claim(f"Type II error, MIXjoint less MIXobs: {where}", ABOVE_ZERO, *gap)
+        page.claim(f"Type II error, MIXjoint less MIXobs: {where}", POSITIVE, *gap)
 
     pooled = {cutoff: _passes(falls(part, "dummy_"), cutoff) for cutoff in (ONE_DF, TWO_DF)}
     page.claim("Type I error with complete data, all designs (%; nominal)", 5, *mean(pooled[ONE_DF]["complete"]))

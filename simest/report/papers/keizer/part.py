@@ -20,7 +20,6 @@ METHODS = {
     "mixjoint_laplace": "MIXjoint, Laplace",
 }
 MIXTURES = [name for name in METHODS if name.startswith("mix")]
-ABOVE_ZERO, BELOW_ZERO = (0, math.inf), (-math.inf, 0)
 
 
 class Estimate(NamedTuple):

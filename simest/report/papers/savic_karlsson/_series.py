@@ -13,7 +13,6 @@ from simest.report.drawing import GREY
 from simest.report.page import Page
 
 THRESHOLD = (20.0, 30.0)  # the shrinkage, in percent, at which the paper's diagnostics lose their power
-POSITIVE, NEGATIVE = (0.0, math.inf), (-math.inf, 0.0)
 VISIBLE = 0.2  # assumed: the least correlation that shows in a scatter plot
 DATASET = "scenario, replicate, model"
 

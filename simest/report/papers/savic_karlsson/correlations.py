@@ -4,6 +4,7 @@ import pandas as pd
 
 from simest.analysis import Results
 from simest.report import COLOURS, Page, mark_shrinkage, new_figure, scatter
+from simest.report.comparison import NEGATIVE, POSITIVE
 from simest.report.papers.savic_karlsson import _series as series
 
 TRUE_CORRELATION = 0.75
@@ -16,7 +17,7 @@ PAIRS = {
 }
 # Two etas that move the prediction the same way share the credit for a residual, so their EBEs rise together.
 # EMAX and EC50 act in opposite ways, as do KA and V early on. KA and CL both lower late concentrations.
-SIGNS = {EMAX: series.NEGATIVE, KA_V: series.NEGATIVE, KA_CL: series.POSITIVE}
+SIGNS = {EMAX: NEGATIVE, KA_V: NEGATIVE, KA_CL: POSITIVE}
 SOURCES = {"truth": "true_", "modes": "", "draws": "draw_"}
 
 
@@ -86,14 +87,14 @@ def _add_claims(page: Page, rows: pd.DataFrame, table: pd.DataFrame) -> None:
         onsets = series.onset(own, own["modes"].abs(), series.VISIBLE)
         series.claim_onset(page, f"the induced correlation of {pair} reaches {series.VISIBLE}", onsets)
     by_sign = table[table["pair"] == KA_V].dropna(subset="modes").sort_values("modes")
-    for name, sign, ends in (("lowest", series.NEGATIVE, by_sign[:1]), ("highest", series.POSITIVE, by_sign[-1:])):
+    for name, sign, ends in (("lowest", NEGATIVE, by_sign[:1]), ("highest", POSITIVE, by_sign[-1:])):
         for end in ends.itertuples():
             text = f"3. The sign depends on the design: the {name} correlation of {KA_V}"
             page.claim(text, sign, float(end.modes), float(end.modes_mcse))
     hidden = rows[rows["pair"] == HIDDEN]
     for remove, own in hidden.groupby("remove"):
         text = f"3. Correlation of {HIDDEN}, fewest less most samples ({remove} removal)"
-        series.claim(page, text, series.NEGATIVE, series.change(own, "modes"))
+        series.claim(page, text, NEGATIVE, series.change(own, "modes"))
     onsets = series.onset(hidden, TRUE_CORRELATION - hidden["modes"], series.VISIBLE)
     series.claim_onset(page, f"the correlation of {HIDDEN} has lost {series.VISIBLE}", onsets)
     induced = table[table["pair"] != HIDDEN]

@@ -5,6 +5,7 @@ import pandas as pd
 
 from simest.analysis import Results
 from simest.report import COLOURS, Page, mark_shrinkage, new_figure, scatter
+from simest.report.comparison import NEGATIVE, POSITIVE
 from simest.report.papers.savic_karlsson import _series as series
 
 ETAS = ("eta_KA", "eta_V")
@@ -41,9 +42,9 @@ def add(page: Page, results: Results) -> None:
     false, true = (rows[(rows["eta"] == eta) & (rows["source"] == "modes")] for eta in ETAS)
     sized = false.assign(size=false["correlation"].abs())
     text = "4. Size of the false correlation of eta_KA with weight, fewest less most samples"
-    series.claim(page, text, series.POSITIVE, series.change(sized, "size"))
+    series.claim(page, text, POSITIVE, series.change(sized, "size"))
     text = "4. Slope of eta_V on log weight, fewest less most samples"
-    series.claim(page, text, series.NEGATIVE, series.change(true, "slope"))
+    series.claim(page, text, NEGATIVE, series.change(true, "slope"))
     text = "4. Shape is distorted: t squared of eta_V's curvature at the fewest samples (1 if straight)"
     series.claim(page, text, (1, np.inf), series.sparsest(true)["curvature_t"] ** 2)
     onsets = series.onset(false, sized["size"], series.VISIBLE)

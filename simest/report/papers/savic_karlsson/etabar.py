@@ -5,6 +5,7 @@ import pandas as pd
 
 from simest.analysis import Results
 from simest.report import Page, mark_shrinkage, new_figure
+from simest.report.comparison import NEGATIVE
 from simest.report.drawing import GREY
 from simest.report.papers.savic_karlsson import _series as series
 
@@ -37,13 +38,13 @@ def add(page: Page, results: Results) -> None:
     page.table(table, "ETABAR by design; significant is in percent", "etabar", folded=True)
 
     first, last = (rows[rows["sample"] == sample] for sample in MOVED)
-    series.claim(page, "2. ETABAR of eta_KA falls with a later first sample: slope", series.NEGATIVE, _slopes(first))
+    series.claim(page, "2. ETABAR of eta_KA falls with a later first sample: slope", NEGATIVE, _slopes(first))
     text = "2. ETABAR of eta_KA leans toward slow absorption: mean over the designs"
-    series.claim(page, text, series.NEGATIVE, series.by_replicate(first, "etabar"))
+    series.claim(page, text, NEGATIVE, series.by_replicate(first, "etabar"))
     latest = first[first["half_lives"] == first["half_lives"].max()]
-    series.claim(page, "2. ETABAR of eta_KA at the latest first sample", series.NEGATIVE, latest["etabar"])
+    series.claim(page, "2. ETABAR of eta_KA at the latest first sample", NEGATIVE, latest["etabar"])
     text = "2. ETABAR of eta_CL falls with a later last sample: slope (sign inferred from the paper's mechanism)"
-    series.claim(page, text, series.NEGATIVE, _slopes(last))
+    series.claim(page, text, NEGATIVE, _slopes(last))
     earliest = last[last["half_lives"] == last["half_lives"].min()]
     for eta, own in (("eta_KA", latest), ("eta_CL", earliest)):
         text = f"2. Fits (%) with a significant ETABAR of {eta}, in its poorest design"

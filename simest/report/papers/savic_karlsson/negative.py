@@ -2,6 +2,7 @@
 
 from simest.analysis import Results
 from simest.report import Page
+from simest.report.comparison import NEGATIVE, POSITIVE
 from simest.report.papers.savic_karlsson import _series as series
 
 
@@ -19,8 +20,8 @@ def add(page: Page, results: Results) -> None:
     page.table(table, "Shrinkage of eta_CL, and the share of datasets in which it is negative (%)", "negative")
     many, few = (rows[rows["subjects"] == size] for size in (rows["subjects"].max(), rows["subjects"].min()))
     for text, paper, own, model in (
-        ("shrinkage (%) of eta_CL at the true values", series.POSITIVE, many, "true_values"),
-        ("shrinkage (%) of eta_CL with its variance halved", series.NEGATIVE, many, "halved_variance"),
-        ("shrinkage (%) of eta_CL, fitted in a small, rich study", series.NEGATIVE, few, "estimated"),
+        ("shrinkage (%) of eta_CL at the true values", POSITIVE, many, "true_values"),
+        ("shrinkage (%) of eta_CL with its variance halved", NEGATIVE, many, "halved_variance"),
+        ("shrinkage (%) of eta_CL, fitted in a small, rich study", NEGATIVE, few, "estimated"),
     ):
         series.claim(page, f"Closing: {text}", paper, own[own["model"] == model]["shrinkage"])

@@ -2,6 +2,7 @@
 
 from simest.analysis import Results
 from simest.report import COLOURS, Page, mark_shrinkage, new_figure, scatter
+from simest.report.comparison import NEGATIVE, POSITIVE
 from simest.report.papers.savic_karlsson import _series as series
 from simest.report.papers.savic_karlsson._selection import add_choice
 
@@ -30,10 +31,8 @@ def add(page: Page, results: Results) -> None:
     page.figure(figure, "Figure 8. Two datasets, and the regression slope in every design.", "figure8")
     page.table(table, "Slope of |IWRES| on IPRED", "slopes", folded=True)
     rich = series.richest(wrong)["slope"]
-    series.claim(page, "6. Slope of absolute IWRES on IPRED with the most samples", series.NEGATIVE, rich)
+    series.claim(page, "6. Slope of absolute IWRES on IPRED with the most samples", NEGATIVE, rich)
     wrong = wrong.assign(lost=1 - wrong["slope"] / rich.mean())
-    series.claim(
-        page, "6. Share of that slope lost at the fewest samples", series.POSITIVE, series.change(wrong, "lost")
-    )
+    series.claim(page, "6. Share of that slope lost at the fewest samples", POSITIVE, series.change(wrong, "lost"))
     series.claim_onset(page, "the slope of absolute IWRES is halved", series.onset(wrong, wrong["lost"], 0.5))
     add_choice(page, results, {"samples": "KEEP"}, "a wrong error model")

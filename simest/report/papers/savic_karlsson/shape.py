@@ -7,6 +7,7 @@ from scipy.special import ndtri
 from simest.analysis import Results
 from simest.arrays import Floats
 from simest.report import COLOURS, Page, mark_shrinkage, new_figure
+from simest.report.comparison import POSITIVE
 from simest.report.drawing import GREY
 from simest.report.papers.savic_karlsson import _series as series
 
@@ -58,7 +59,7 @@ def add(page: Page, results: Results) -> None:
         for value in ("distance", "shape_distance"):
             trend = own.groupby("replicate")[["shrinkage", value]].corr("spearman").xs("shrinkage", level=1)[value]
             text = f"1. {name}: rank correlation of shrinkage with the {value.replace('_', ' ')} from normal"
-            series.claim(page, text, series.POSITIVE, trend)
+            series.claim(page, text, POSITIVE, trend)
 
 
 def _datasets(results: Results, name: str) -> pd.DataFrame:

@@ -4,6 +4,7 @@ import pandas as pd
 
 from simest.analysis import Results
 from simest.report import Page, mark_shrinkage, new_figure, scatter
+from simest.report.comparison import NEGATIVE
 from simest.report.drawing import GREY
 from simest.report.papers.savic_karlsson import _series as series
 from simest.report.papers.savic_karlsson._selection import add_choice
@@ -36,7 +37,7 @@ def add(page: Page, results: Results) -> None:
     for pair, label in PAIRS.items():
         own = wrong[wrong["pair"] == pair]
         text = f"5. {label}: excess scatter of DV around IPRED (%), fewest less most samples"
-        series.claim(page, text, series.NEGATIVE, series.change(own, "excess"))
+        series.claim(page, text, NEGATIVE, series.change(own, "excess"))
         sound = series.richest(own)["scatter_right"].mean()
         text = f"the plot of '{label}' is as tight as the right model's with the most samples"
         series.claim_onset(page, text, series.onset(own, -own["scatter"], -sound))

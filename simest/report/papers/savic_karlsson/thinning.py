@@ -4,6 +4,7 @@ import math
 
 from simest.analysis import Results
 from simest.report import COLOURS, Page, new_figure
+from simest.report.comparison import POSITIVE
 from simest.report.papers.savic_karlsson import _series as series
 
 
@@ -33,7 +34,7 @@ def add(page: Page, results: Results) -> None:
         right.set(title=f"The dotted line is at its {count} etas", xlabel="Samples", ylabel="Shrinkage (%)", ylim=0)
         datasets = rows[rows["case"] == case]
         together = datasets.groupby("replicate")[["eta_mean", "epsilon"]].corr().xs("eta_mean", level=1)["epsilon"]
-        series.claim(page, f"7. {title}: correlation of eta with epsilon shrinkage", series.POSITIVE, together)
+        series.claim(page, f"7. {title}: correlation of eta with epsilon shrinkage", POSITIVE, together)
         few = datasets[datasets["samples"] <= count].groupby("replicate")["epsilon"].min()
         high, rich = series.THRESHOLD[0], series.richest(datasets)
         text = f"Closing: {title}: least epsilon shrinkage (%) with no more samples than etas"

@@ -1,0 +1,45 @@
+"""The standard section on how the fits ended."""
+
+import pandas as pd
+
+from simest.analysis.failures import causes
+from simest.report import findings
+from simest.report.layout import Layout
+from simest.report.page import Page
+from simest.report.tables import COUNTS
+
+MAX_CAUSES = 20
+
+
+def add_convergence(page: Page, layout: Layout, lead: bool) -> None:
+    """Add how the fits ended, their shrinkage, and why any failed."""
+    results = layout.results
+    whole = results.convergence() if layout.fits_csv(1) else None
+    rows = layout.rows(results.convergence, whole)
+    if whole is not None:
+        page.csv("convergence", whole)
+    if layout.by_factor:
+        page.csv("convergence_by_factor", rows.drop(columns=layout.heading))
+    if lead:
+        findings.convergence(page, layout, results.convergence(by=[]), rows)
+    rule, together = results.settings.keep_text, ", ".join(results.settings.keep_together)
+    page.section(
+        "Convergence",
+        f"A fit is used when it has an OFV and meets the rule 'keep: {rule}'"
+        + (f", and so do the fits {together} of its dataset" if together else "")
+        + ". Another rule needs no refit. A fit at a boundary counts as converged.",
+    )
+    rates = {"convergence": "converged (%)", "covariance_success": "covariance ok (%)"}
+    rates |= {f"{name}_mcse": f"{label}_mcse" for name, label in rates.items()}
+    table = rows[[*layout.keys, *COUNTS, "boundary", "singular", "failed", *rates]]
+    page.table(table.rename(columns=rates), "How the fits ended")
+    shrinkage = [
+        rows[[*layout.keys, *COUNTS]].assign(effect=name[10:], mean=rows[name], mean_mcse=rows[f"{name}_mcse"])
+        for name in results.store.dataset("fits").schema.names
+        if name.startswith("shrinkage_") and rows[name].notna().any()
+    ]
+    if shrinkage:
+        caption = "Mean shrinkage (%): red is over 20%, where plots of individual estimates mislead"
+        page.heat(pd.concat(shrinkage), layout.keys, "effect", "mean", caption, 20, 50)
+    if reasons := causes(results.store, ["singular", "failed"])[:MAX_CAUSES]:
+        page.table(pd.DataFrame(reasons), "Why fits did not converge, each cause with one example", "failures")
