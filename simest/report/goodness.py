@@ -62,7 +62,7 @@ def _add_residuals(page: Page, fit: Any) -> None:
     for endpoint, own in list(endpoints)[:MAX_ENDPOINTS]:
         column = {name: own[name].to_numpy(float) for name in ("DV", "TIME", "PRED", "IPRED", "IWRES", "CWRES")}
         column["|IWRES|"] = np.abs(column["IWRES"])
-        shrinkage = 100 * (1 - own["IWRES"].std())
+        shrinkage = 100 * (1 - (own["IWRES"] ** 2).mean() ** 0.5)  # about 0, as in the table and in NONMEM
         pairs = [("PRED", "DV"), ("IPRED", "DV"), ("IPRED", "|IWRES|"), ("TIME", "CWRES"), ("PRED", "CWRES")]
         pairs = [(x, y) for x, y in pairs if np.isfinite(column[x] + column[y]).any()]
         residuals = np.isfinite(column["CWRES"]).any()
@@ -80,7 +80,7 @@ def _add_residuals(page: Page, fit: Any) -> None:
             _against_normal(panels[-1], column["CWRES"], "CWRES")
             mark_shrinkage(panels[-1], "CWRES against the normal")
         caption = (
-            f"Epsilon shrinkage, 1 - SD(IWRES), is starred over {HIGH_SHRINKAGE}%, where IPRED flatters the model."
+            f"Epsilon shrinkage, 1 - RMS(IWRES), is starred over {HIGH_SHRINKAGE}%, where IPRED flatters the model."
         )
         page.figure(figure, caption if endpoint is None else f"DVID {endpoint:g}. {caption}")
 
