@@ -20,7 +20,7 @@ def load_model(source: ModelSource, folder: Path | None = None) -> Model:
 def fit(model: ModelSource, data: Any = None, **options: Any) -> "Fit":
     """Estimate a model's parameters. A control stream reads `data` by its own rules, and by default its own file.
 
-    The options are `method`, `starts`, `covariance`, `missing`, `values` and `order_like`: see `estimation.fit`.
+    The options are `method`, `starts`, `covariance`, `missing`, `threads`, `values` and `order_like`.
     """
     from simest import estimation
 
@@ -30,7 +30,7 @@ def fit(model: ModelSource, data: Any = None, **options: Any) -> "Fit":
 def evaluate(model: ModelSource, data: Any = None, **options: Any) -> "Fit":
     """Return the result at the model's own values, as NONMEM's MAXEVAL=0 does.
 
-    The options are `method`, `etas`, `starts`, `covariance`, `missing` and `values`: see `estimation.evaluate`.
+    The options are `method`, `etas`, `starts`, `covariance`, `missing`, `threads` and `values`.
     """
     from simest import estimation
 

@@ -1,10 +1,10 @@
 """The one compiled entry point of estimation, and what it does around a descent."""
 
 from simest.estimation.descent import FINEST, descend, factorise_unpinned, set_scales
-from simest.estimation.hunting import hunt
 from simest.estimation.modes import INFINITY
 from simest.estimation.objective import accept, move_machine, objective, sum_score_products
 from simest.estimation.sandwich import invert, root
+from simest.estimation.sharing import serve, share
 from simest.estimation.state import (
     AT_BOUND,
     BEGIN,
@@ -16,10 +16,13 @@ from simest.estimation.state import (
     INTERIOR,
     LOADING,
     LOGARITHM,
+    NARROW_HUNT,
     NO_EFFECT,
     RECHECK,
     RESUME,
     SANDWICH,
+    SERVE,
+    WIDE_HUNT,
     Search,
 )
 from simest.kernels.events import publish, set_values
@@ -32,6 +35,9 @@ DIFFERENCE = 3e-4  # the step for the Hessian, in conditional standard errors
 @compiled
 def act(s: Search, action: int) -> None:
     m = s.machine
+    if action == SERVE:
+        serve(s)
+        return
     if action >= SANDWICH:
         invert(s, action)
         return
@@ -49,9 +55,10 @@ def act(s: Search, action: int) -> None:
         copy_numbers(s.x, s.trial_x, s.count)
 
     s.improved = 0
-    if action in (RECHECK, HUNT) and not m.is_first_order:
+    if action in (RECHECK, HUNT) and not m.is_first_order and m.mode_count:
         move_machine(s, s.x)
-        hunt(s, action == HUNT)
+        s.tolerance, m.tolerance = 1e-4, 1e-5
+        share(s, WIDE_HUNT if action == HUNT else NARROW_HUNT)
     if action in (DESCEND, RESUME):
         descend(s)
         _keep_definite(s)

@@ -9,7 +9,7 @@ import numpy as np
 
 from simest.arrays import Floats
 from simest.data import read_data
-from simest.errors import DataError
+from simest.errors import DataError, ModelError
 from simest.estimation import state
 from simest.estimation.checks import NO_VARIANCE, checked_binding
 from simest.estimation.covariance import SKIPPED, Uncertainty, uncertainty
@@ -34,6 +34,7 @@ def fit(
     values: Floats | None = None,
     order_like: Floats | None = None,
     missing: Missing | None = None,
+    threads: int | None = None,
 ) -> Fit:
     """Estimate a model's parameters. Options that are left out come from its `estimation` section.
 
@@ -41,10 +42,11 @@ def fit(
     looks doubtful. `covariance` is True (the default, a sandwich), False, "r" or "s". `values` replaces the starting
     values, in the order of `model.names`. A mixture's classes are ranked as they are at the start, or at `order_like`.
     `missing` handles covariates' gaps: drop, extra, mixobs, mixconc or mixjoint, or a mapping from columns to these.
+    A large fit uses every CPU, or at most `threads`, with the same result.
     """
     if missing is not None:
         model, data, (values, order_like) = handled(load_model(model), read_data(data), missing, values, order_like)
-    searcher, model, values, method, options = _begin(model, data, values, method, starts, covariance)
+    searcher, model, values, method, options = _begin(model, data, values, threads, method, starts, covariance)
     starts, covariance = options.get("starts"), options.get("covariance", True)
     point = search(searcher, model, values, starts)
     if not math.isfinite(point.ofv):
@@ -67,6 +69,7 @@ def evaluate(
     covariance: bool | str | None = False,
     values: Floats | None = None,
     missing: Missing | None = None,
+    threads: int | None = None,
 ) -> Fit:
     """Return the result at the model's own values, as NONMEM's MAXEVAL=0 does.
 
@@ -75,7 +78,7 @@ def evaluate(
     """
     if missing is not None:
         model, data, (values,) = handled(load_model(model), read_data(data), missing, values)
-    searcher, model, values, method, options = _begin(model, data, values, method, starts, covariance or False)
+    searcher, model, values, method, options = _begin(model, data, values, threads, method, starts, covariance or False)
     searcher.start(state.EVALUATE, values)
     if etas is not None:
         searcher.start(state.EVALUATE, values, searcher.records_at(_eta_matrix(searcher, etas)))
@@ -95,8 +98,10 @@ def _options(method: Any, starts: Any, covariance: Any) -> dict[str, Any]:
 
 
 def _begin(
-    source: ModelSource, data: Any, given: Floats | None, *stated: Any
+    source: ModelSource, data: Any, given: Floats | None, threads: int | None, *stated: Any
 ) -> tuple[Searcher, Model, Floats, str, dict[str, Any]]:
+    if threads is not None and not (isinstance(threads, int | np.integer) and threads >= 1):
+        raise ModelError(f"threads is {threads!r:.40}. Give a whole number that is 1 or more, or None for every CPU.")
     model = load_model(source)
     if given is not None:
         model.check_values(given := np.asarray(given, dtype=float))
@@ -105,7 +110,7 @@ def _begin(
     method = options.get("method", model.method)
     binding = checked_binding(model, read_data(data), method)
     searcher = Searcher.of(kernel_for(model.structure, binding.traits, method))
-    searcher.begin(model, binding)
+    searcher.begin(model, binding, threads)
     return searcher, model, values, method, options
 
 

@@ -10,36 +10,33 @@ TWIN_DISTANCES = (1.2, -1.2, 0.4, -0.4)  # in prior SDs
 
 
 @compiled
-def hunt(s: Search, is_wide: bool) -> None:
-    """Search again from 0 and, if wide, from other points. Put any lower modes in the accepted records.
+def hunt_block(s: Search, block: int, group: int, is_wide: bool) -> None:
+    """Search again from 0 and, if wide, from other points. Put any lower modes in the accepted record.
 
     A wide hunt tries both ways along each eta, and then along the direction that the data determine least, where
     the flip-flop twin of a mode lies. It goes on to nearer twins and to `offsets` in a block that shows a second mode.
     """
     m, count = s.machine, s.machine.mode_count
-    s.improved, s.tolerance, m.tolerance = 0, 1e-4, 1e-5
-    for block in range(m.block_count if count else 0):
-        for group in range(m.class_count):
-            record = s.accepted + (block * m.class_count + group) * m.record_size
-            possible = enter_class(s, block, group) & (s.present[block] > 0.0)
-            if not any_of(possible):
-                continue
-            known = where(record[OFV] < INFINITY, record[INNER], INFINITY)
-            copy(record + m.record_modes, s.known, count)
-            lowered, is_rugged = possible & ~possible, m.full.time_size > 1
-            for start in range(1 + 2 * count + len(TWIN_DISTANCES) + s.offset_count if is_wide else 1):
-                if start > 2 * count + 2 and not is_rugged:
-                    break
-                _set_start(s, record, start)
-                settle(s, block, possible, False, known)
-                value, distance = m.inner[0] - 0.5 * m.decrement[0], distance_from_known(s)
-                lower = possible & (m.inner[0] < known - where(distance > 1e-4, 1e-4, 0.05))
-                for i in range(count):
-                    s.known[i] = where(lower, m.modes[i], s.known[i])
-                is_rugged |= any_of(possible & (distance > 0.05) & (value < known + 10.0))
-                known, lowered = where(lower, value, known), lowered | lower
-            copy(s.known, record + m.record_modes, count)
-            s.improved += int(lane_sum(where(lowered, 1.0, 0.0)))
+    record = s.accepted + (block * m.class_count + group) * m.record_size
+    possible = enter_class(s, block, group) & (s.present[block] > 0.0)
+    if not any_of(possible):
+        return
+    known = where(record[OFV] < INFINITY, record[INNER], INFINITY)
+    copy(record + m.record_modes, s.known, count)
+    lowered, is_rugged = possible & ~possible, m.full.time_size > 1
+    for start in range(1 + 2 * count + len(TWIN_DISTANCES) + s.offset_count if is_wide else 1):
+        if start > 2 * count + 2 and not is_rugged:
+            break
+        _set_start(s, record, start)
+        settle(s, block, possible, False, known)
+        value, distance = m.inner[0] - 0.5 * m.decrement[0], distance_from_known(s)
+        lower = possible & (m.inner[0] < known - where(distance > 1e-4, 1e-4, 0.05))
+        for i in range(count):
+            s.known[i] = where(lower, m.modes[i], s.known[i])
+        is_rugged |= any_of(possible & (distance > 0.05) & (value < known + 10.0))
+        known, lowered = where(lower, value, known), lowered | lower
+    copy(s.known, record + m.record_modes, count)
+    s.improved += int(lane_sum(where(lowered, 1.0, 0.0)))
 
 
 @compiled

@@ -76,7 +76,6 @@ def settle(s: Search, block: int, active: Mask, is_near: bool, known: Lanes) -> 
     for done in range(MOST_PASSES + 1):
         walk(m, m.full if is_full else m.lean, block, m.jets, False)
         call(m.newton, m.frame)
-        s.passes += 1
         value, decrement = m.inner[0], m.decrement[0]
         noise = where(expected < 1e-4, 1e-4, 0.0)  # a step this small is right, whatever rounding says
         better = (value < best + where(m.pin[0] == 0.0, noise, 1.0)) & (decrement < INFINITY)

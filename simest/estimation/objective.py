@@ -1,7 +1,8 @@
 """The OFV and its exact gradient: subjects' classes are combined, and subjects are summed."""
 
-from simest.estimation.modes import INFINITY, conclude_block
-from simest.estimation.state import LOGARITHM, Search
+from simest.estimation.modes import INFINITY
+from simest.estimation.sharing import share, work_on
+from simest.estimation.state import COLD_MODES, LOGARITHM, WARM_MODES, Search
 from simest.kernels.lanes import (
     clear,
     compiled,
@@ -53,9 +54,12 @@ def objective(s: Search, is_warm: bool) -> float:
     m.tolerance = integration_tolerance(s, s.tolerance)
     move_machine(s, s.trial_x)
     clear(s.sums, s.count)
+    task = WARM_MODES if is_warm else COLD_MODES
+    if s.crew.size:
+        share(s, task)
     for block in range(m.block_count):
-        for group in range(m.class_count):
-            conclude_block(s, block, group, is_warm)
+        if not s.crew.size:  # one thread can stop at the first block that is not finite
+            work_on(s, block, task)
         records, present = s.trial + block * m.class_count * m.record_size, s.present[block] > 0.0
         total += where(present, _combine(s, records), 0.0)
         for k in range(s.count):
@@ -100,10 +104,10 @@ def _combine(s: Search, records: Run) -> Lanes:
     for group in range(m.class_count):
         record = records + group * m.record_size
         ratio = record[PROBABILITY] / total
-        record[PROBABILITY] = share = ratio * record[WEIGHT]
+        record[PROBABILITY] = part = ratio * record[WEIGHT]
         for k in range(s.count):
             s.scores[k] += where(
-                ratio > 1e-200, share * record[SCORES + k] - 2.0 * ratio * record[m.record_weights + k], 0.0
+                ratio > 1e-200, part * record[SCORES + k] - 2.0 * ratio * record[m.record_weights + k], 0.0
             )
     return lowest - 2.0 * log(total)
 

@@ -3,13 +3,15 @@
 import ctypes
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from simest.arrays import Floats, Ints
 from simest.estimation import state
-from simest.estimation.state import Search
+from simest.estimation.crew import useful_threads, with_crew
+from simest.estimation.state import Crew, Search
 from simest.kernels.binding import Binding
 from simest.kernels.cache import entry_point
 from simest.kernels.kernel import Kernel
@@ -52,19 +54,22 @@ class Searcher:
             "scores": new_run(n),
             "offsets": 1.5 * np.random.default_rng(0).standard_normal((8 + 4 * m.mode_count, m.mode_count)),
         }
-        self.search.point(machine=m, **self.arrays)
+        self._crew = Crew()
+        self._crew.point(machine=m)
+        self.search.point(machine=m, crew=self._crew, **self.arrays)
         self.search.offset_count = len(self.arrays["offsets"])
         self._address, self._blocks = ctypes.addressof(self.search), 0
         self._model: Model | None = None
         self._records: dict[Any, Floats] = {}
+        self._helpers: list[Searcher] = []
 
     @classmethod
     def of(cls, kernel: Kernel) -> "Searcher":
         kernel.searcher = kernel.searcher or cls(kernel)
         return kernel.searcher
 
-    def begin(self, model: Model, binding: Binding) -> None:
-        """Take up a dataset."""
+    def begin(self, model: Model, binding: Binding, threads: int | None) -> None:
+        """Take up a dataset, with at most so many threads."""
         search, packed, m = self.search, binding.packed, self.kernel.machine
         if model is not self._model:
             self._set_bounds(model)
@@ -76,8 +81,16 @@ class Searcher:
         self.binding = binding
         search.place(present=packed.addresses[2])
         search.subject_count = len(packed.places)
-        search.evaluations = search.passes = 0
-        search.rival_ofv = math.inf
+        search.evaluations, search.rival_ofv = 0, math.inf
+        self._helper_count = 0 if threads == 1 else useful_threads(self.kernel, packed, threads) - 1
+        for rank in range(self._helper_count):
+            if rank == len(self._helpers):
+                self._helpers.append(Searcher(Kernel(*self.kernel.recipe)))
+            helper = self._helpers[rank]
+            helper.kernel.load(binding, model.values)
+            helper.search.point(crew=self._crew)
+            helper.search.place(present=packed.addresses[2])
+            helper.search.rank = rank
 
     @property
     def records(self) -> Floats:
@@ -93,7 +106,11 @@ class Searcher:
 
     def act(self, action: int) -> None:
         self.search.budget = self.search.evaluations + 300 + 40 * self.search.count
-        self._act(self._address, action)
+        if self._helper_count and action < state.SANDWICH:
+            helpers = [partial(self._act, own._address, state.SERVE) for own in self._helpers[: self._helper_count]]
+            with_crew(self._crew, partial(self._act, self._address, action), helpers)
+        else:
+            self._act(self._address, action)
 
     def restore(self, point: Point) -> None:
         """Go back to a point that was reached earlier."""

@@ -1,12 +1,15 @@
 """What Python and the compiled search share."""
 
 from simest.kernels.machine import Machine
-from simest.kernels.memory import Indices, Numbers, Run, Struct, struct
+from simest.kernels.memory import Indices, Numbers, Routine, Run, Struct, struct
 
 # What `actions.act` can be asked to do. All but the first three begin at the point last accepted.
 EVALUATE, BEGIN, DESCEND, RESUME, RECHECK, HUNT, DIFFERENTIATE = range(7)
+SERVE = 7  # in a crew, under another search
 # The covariance step's three forms, which follow DIFFERENTIATE.
-SANDWICH, BY_R, BY_S = range(7, 10)
+SANDWICH, BY_R, BY_S = range(8, 11)
+# What is done to every block in one pass.
+COLD_MODES, WARM_MODES, NARROW_HUNT, WIDE_HUNT, DISMISSED = range(5)
 LEAST_EIGENVALUE = 2e-6  # of a matrix scaled to a unit diagonal; differences of the gradient resolve nothing smaller
 # How a descent ended.
 SETTLED, STALLED, EXHAUSTED, NOT_FINITE, MERGED, AT_POLE = range(6)
@@ -17,8 +20,30 @@ INTERIOR, AT_BOUND, NO_EFFECT = range(3)
 
 
 @struct
+class Crew(Struct):
+    """What a search shares with the threads that help it."""
+
+    size: int  # without the leader
+    acquire: Routine  # (lock, 1)
+    release: Routine  # (lock)
+    begun: Indices  # by rank, the lock that the leader releases to begin a task, and the one on which it awaits the end
+    ended: Indices
+    turn: int  # the lock on the next two
+    next_block: int
+    improved: int
+    task: int
+    machine: Machine  # the leader's, as are the rest
+    accepted: Run
+    trial: Run
+    has_modes: int
+    tolerance: float
+
+
+@struct
 class Search(Struct):
     machine: Machine
+    crew: Crew
+    rank: int  # among the crew's helpers
     present: Run  # by block: 1 in the lanes that hold a subject
     subject_count: int
     accepted: Run  # the records, by block and class, at `x`
@@ -75,4 +100,3 @@ class Search(Struct):
     evaluations: int
     budget: int
     leaps: int  # how many more jumps of the OFV a descent may climb
-    passes: int

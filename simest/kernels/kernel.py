@@ -23,7 +23,7 @@ class Kernel:
     """One model, for one kind of dataset and one method. It holds memory that changes, so each thread has its own."""
 
     def __init__(self, structure: Structure, traits: Traits, method: str) -> None:
-        self.library = _library(structure, traits, method)
+        self.recipe, self.library = (structure, traits, method), _library(structure, traits, method)
         description = self.library.description
         self.effects = list_effects(structure, dict(traits.occasions))
         self.effect_names = tuple(effect.name for effect in self.effects)
@@ -31,13 +31,14 @@ class Kernel:
         self.is_linear = not description["solvers"]["full"]["integrated_count"]
         self.has_kinks = bool(description["solvers"]["full"]["time_slopes"])
         self.classes = np.array(structure.classes, dtype=float).reshape(len(structure.classes), -1)
-        self.machine = m = self.new_machine()
+        self.machine = m = self._new_machine()
+        self.step_size = (description["solvers"]["full"]["size"] + m.jet_count) * m.class_count
         self.values: Floats = m.__dict__["_values"]
         self.searcher: Any = None  # estimation keeps its own memory here
         self._longest = self._most_doses = -1
         self._packed: Packed | None = None
 
-    def new_machine(self) -> Machine:
+    def _new_machine(self) -> Machine:
         description = self.library.description
         m = self._filled(Machine(), "", description["numbers"])
         solvers = {

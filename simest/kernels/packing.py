@@ -7,7 +7,7 @@ import numpy as np
 
 from simest.arrays import Floats, Ints
 from simest.data import Dataset
-from simest.kernels.machine import DV, EVENT_COLUMNS, EVID, MDV, SS
+from simest.kernels.machine import ADDL, DV, EVENT_COLUMNS, EVID, MDV, SS
 from simest.kernels.memory import WIDTH, new_run
 
 
@@ -19,6 +19,7 @@ class Packed:
     present: Floats  # (block, lane): 0 in spare lanes
     places: Ints  # each subject's block * WIDTH + lane
     source: Ints  # (row, lane): the dataset's row there
+    steps: int  # the rows and additional doses of all blocks
     longest: int
     most_doses: int
     horizon: float
@@ -72,4 +73,5 @@ def pack(data: Dataset, covariates: list[Floats], groups: list[Floats]) -> Packe
     doses = ((rows[:, EVID] == 1) | (rows[:, EVID] == 4)).any(axis=1)
     most_doses = int(np.add.reduceat(doses, starts[:-1], dtype=np.int64).max())
     horizon = float(np.ptp(data.columns["TIME"])) or 1.0
-    return Packed(rows, starts, members, present, places, source, int(lengths.max()), most_doses, horizon)
+    steps = len(rows) + (int(rows[doses, ADDL].max(axis=1).sum()) if "ADDL" in data.columns else 0)
+    return Packed(rows, starts, members, present, places, source, steps, int(lengths.max()), most_doses, horizon)

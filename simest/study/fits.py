@@ -215,9 +215,10 @@ class FitPlan:
     def run(self, data: Dataset, aim: Aim) -> "Fit":
         from simest import estimation
 
+        options = {**self.options, "values": aim.start, "threads": 1}  # the workers already fill the CPUs
         if self.estimates:
-            return estimation.fit(self.model, data, values=aim.start, order_like=aim.order_like, **self.options)
-        return estimation.evaluate(self.model, data, values=aim.start, **self.options)
+            return estimation.fit(self.model, data, order_like=aim.order_like, **options)
+        return estimation.evaluate(self.model, data, **options)
 
 
 def _stated(model: Model, overrides: Any) -> set[str]:

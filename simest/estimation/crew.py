@@ -1,0 +1,59 @@
+"""The threads that help with one large fit. They wait in compiled code, on CPython's own locks, which need no GIL."""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from simest.estimation.state import DISMISSED, Crew
+from simest.kernels.kernel import Kernel
+from simest.kernels.packing import Packed
+
+WORK_PER_THREAD = 15_000  # in numbers carried through rows: about 0.1 ms of a pass, against 0.02 ms to wake a thread
+INTEGRATION_COST = 10
+
+_allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(("PyThread_acquire_lock", ctypes.pythonapi))
+_release, _free = (
+    ctypes.PYFUNCTYPE(None, ctypes.c_void_p)((f"PyThread_{name}_lock", ctypes.pythonapi))
+    for name in ("release", "free")
+)
+
+
+def useful_threads(kernel: Kernel, packed: Packed, most: int | None) -> int:
+    """Return how many threads the work of one pass can keep busy, up to `most` or else the CPUs."""
+    work = packed.steps * kernel.step_size * (1 if kernel.is_linear else INTEGRATION_COST)
+    wanted = min(work // WORK_PER_THREAD, len(packed.members))
+    if wanted < 2:
+        return 1
+    return min(
+        wanted, most or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
+    )
+
+
+def with_crew(crew: Crew, lead: Callable[[], None], helpers: Sequence[Callable[[], None]]) -> None:
+    """Call `lead`, while each of the helpers serves in a thread of its own."""
+    turn, *locks = (_allocate() for _ in range(1 + 2 * len(helpers)))
+    begun, ended = np.array(locks, np.int64).reshape(2, -1)
+    for lock in locks:
+        _acquire(lock, 0)
+    crew.point(begun=begun, ended=ended)
+    crew.place(acquire=_address(_acquire), release=_address(_release), turn=turn)
+    with ThreadPoolExecutor(len(helpers)) as pool:
+        try:
+            for helper in helpers:
+                pool.submit(helper)
+            crew.size = len(helpers)
+            lead()
+        finally:
+            crew.size, crew.task = 0, DISMISSED
+            for lock in begun.tolist():
+                _release(lock)
+    for lock in (turn, *locks):
+        _free(lock)
+
+
+def _address(function: Callable[..., object]) -> int:
+    return ctypes.c_void_p.from_buffer(function).value or 0  # type: ignore[arg-type]

@@ -1,0 +1,73 @@
+"""One fit on several threads."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import simest
+from simest.errors import ModelError
+from simest.estimation import crew, searcher
+from tests.trials import MIXTURE, ORAL, trial
+
+LAGGED = {"extends": ORAL, "dosing": {"depot": {"lag": "0.3 * exp(eta_KA)"}}, "observe": "C + eps"}
+CASES = [(ORAL, "focei"), (ORAL, "foce"), (ORAL, "fo"), (MIXTURE, "focei"), (LAGGED, "focei"), ("saturable", "focei")]
+
+
+@pytest.fixture
+def crews(monkeypatch):
+    """The size of each crew that was formed."""
+    sizes = []
+
+    def counted(shared, lead, helpers):
+        sizes.append(len(helpers) + 1)
+        crew.with_crew(shared, lead, helpers)
+
+    monkeypatch.setattr(searcher, "with_crew", counted)
+    return sizes
+
+
+@pytest.mark.parametrize(("model", "method"), CASES)
+def test_threads_change_no_bit_of_a_fit(model, method, crews, monkeypatch):
+    monkeypatch.setattr(crew, "WORK_PER_THREAD", 1)
+    data, before = simest.read_data(trial(model, 83)), threading.active_count()
+    alone = simest.fit(model, data, method=method, threads=1)
+    assert not crews
+    for threads in (2, 5):
+        shared = simest.fit(model, data, method=method, threads=threads)
+        assert crews[-1] == threads
+        assert (shared.ofv, shared.evaluations, shared.status) == (alone.ofv, alone.evaluations, alone.status)
+        for name in ("values", "errors", "etas", "subject_ofv"):
+            np.testing.assert_array_equal(getattr(shared, name), getattr(alone, name))
+    assert threading.active_count() == before
+
+
+def test_only_a_large_fit_takes_threads(crews):
+    simest.fit(ORAL, trial(ORAL, 100), threads=4)
+    assert not crews
+    simest.evaluate(ORAL, trial(ORAL, 5000), threads=4)
+    assert set(crews) == {4}
+
+
+def test_an_interrupt_leaves_no_thread_and_no_trace_in_the_next_fit(monkeypatch):
+    def interrupted(shared, lead, helpers):
+        def leave():
+            lead()
+            raise KeyboardInterrupt
+
+        crew.with_crew(shared, leave, helpers)
+
+    monkeypatch.setattr(crew, "WORK_PER_THREAD", 1)
+    data, before = trial(ORAL, 40), threading.active_count()
+    with monkeypatch.context() as patch:
+        patch.setattr(searcher, "with_crew", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            simest.fit(ORAL, data, threads=3)
+    assert threading.active_count() == before
+    assert simest.fit(ORAL, data, threads=3).ofv == simest.fit(ORAL, data, threads=1).ofv
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1.5, "all"])
+def test_threads_must_be_a_count(threads):
+    with pytest.raises(ModelError, match="threads is"):
+        simest.fit(ORAL, trial(ORAL, 5), threads=threads)
