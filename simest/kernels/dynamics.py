@@ -129,6 +129,8 @@ class Dynamics:
             "controlled": sum(
                 len(index) <= 1 and all(m < self.order.inner for m in index) for index in layout.integrated
             ),
+            "delicate": [list(system.slopes).index(state) for state in system.delicate],
+            "delicate_count": len(system.delicate),
             "has_closed_form": int(self.modes is not None),
             "has_transit": int(any(dose.transit for dose in self.problem.doses.values())),
             "matrix_varies": int(self.matrix_varies),

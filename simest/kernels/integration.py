@@ -13,6 +13,7 @@ from simest.kernels.memory import Lanes, Mask, Run
 from simest.kernels.propagation import NAN, exponentiate
 
 SLOPE_ALLOWANCE = 100.0  # first derivatives can change where the state is at rest, so they too are controlled, loosely
+NEGLIGIBLE, DEEPEST = 1e-6, 1e-60  # in shares of a state's peak
 MOST_STEPS = 5000  # per span
 STABLE = 3.0  # the longest explicit step, times the largest eigenvalue
 
@@ -161,12 +162,19 @@ def _explicit_step(m: Machine, s: Solver, done: Lanes, h: Lanes) -> Lanes:
 
 @inlined
 def _error_ratio(m: Machine, s: Solver, errors: Run) -> Lanes:
-    """Return the largest error over what is allowed. A state that has all but vanished needs no relative accuracy."""
+    """Return the largest error over what is allowed.
+
+    A state that has all but vanished needs no relative accuracy, unless a delicate one has faded as far.
+    """
     state, trial = m.state + s.linear_size, m.stages + TRIAL * s.integrated_count * s.jet_size
-    worst, spoilt = splat(0.0), splat(0.0)
+    worst, spoilt, floor = splat(0.0), splat(0.0), splat(NEGLIGIBLE)
+    for k in range(s.delicate_count):
+        at, peak = s.delicate[k] * s.jet_size, m.peaks[s.delicate[k] * s.controlled]
+        share = larger(abs(state[at]), abs(trial[at])) / peak
+        floor = where(share < floor, larger(share, DEEPEST), floor)
     for i in range(s.integrated_count):
         at, peaks = i * s.jet_size, m.peaks + i * s.controlled
-        scale = larger(abs(state[at]), abs(trial[at])) + 1e-6 * larger(peaks[0], 1e-3 * m.largest[0]) + 1e-300
+        scale = larger(abs(state[at]), abs(trial[at])) + floor * larger(peaks[0], 1e-3 * m.largest[0]) + 1e-300
         worst, spoilt = larger(worst, abs(errors[at]) / scale), spoilt + 0.0 * (errors[at] + trial[at])
         for c in range(1, s.controlled):
             own = larger(peaks[c], abs(trial[at + c])) + 1e-3 * scale

@@ -55,6 +55,8 @@ class Solver(Struct):
     integrated_count: int
     jet_size: int  # of each integrated state
     controlled: int  # how many entries of such a jet are under error control
+    delicate: Indices  # the integrated states whose relative error shows in the likelihood, however small they get
+    delicate_count: int
     has_closed_form: int
     has_transit: int
     matrix_varies: int

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from simest.kernels.binding import BOLUS, Traits
-from simest.model.graph import ONE, ZERO, Expr, affine, variable, variables
+from simest.model.endpoints import Endpoint
+from simest.model.graph import ONE, ZERO, Evaluator, Expr, affine, ordered, variable, variables
 from simest.model.structure import TIME, Structure
 
 UNIT = variable("source", "unit")
@@ -24,6 +25,7 @@ class System:
     matrix: dict[tuple[Expr, Expr], Expr]  # A's entries by (to, from), without the zeros
     slopes: dict[Expr, Expr]  # of the integrated states
     upstream: dict[Expr, set[Expr]]  # each state with all that feed it
+    delicate: list[Expr]  # the integrated states that are observed with no additive error to hide their small values
 
 
 def _closure(feeds: Mapping[Expr, Iterable[Expr]], starts: Iterable[Expr]) -> set[Expr]:
@@ -37,6 +39,17 @@ def _closure(feeds: Mapping[Expr, Iterable[Expr]], starts: Iterable[Expr]) -> se
 
 def _states_in(expressions: Iterable[Expr]) -> list[Expr]:
     return [used for used in variables(expressions) if used.label[0] in ("state", "source")]
+
+
+def _is_scale_free(structure: Structure, endpoint: Endpoint) -> bool:
+    """Return whether a residual may be relative to its prediction: on a log scale, or with no noise at empty states."""
+    absent = dict(zip(structure.sigma.names, structure.sigma.absent, strict=True))
+    fixed = {name for name, is_fixed in zip(structure.thetas, structure.theta_fixed, strict=True) if is_fixed}
+    noise = [coefficient for epsilon, coefficient in endpoint.noise.items() if not absent[epsilon.label[1]]]
+    # A fixed theta's value is not part of the structure, and may be 0.
+    at_empty = Evaluator(noise)(lambda kind, *name: float(kind != "state" and fixed.isdisjoint(name)))
+    has_log = any(part.op == "log" and _states_in([part]) for part in ordered([endpoint.mean]))
+    return endpoint.kind == "value" and (has_log or not any(abs(size) > 0 for size in at_empty))
 
 
 def split(structure: Structure, traits: Traits) -> System:
@@ -63,4 +76,6 @@ def split(structure: Structure, traits: Traits) -> System:
     sources += [UNIT] if any(origin is UNIT for _, origin in matrix) else []
     feeds |= {state: [origin for to, origin in matrix if to is state] for state in linear}
     upstream = {state: _closure(feeds, [state]) for state in (*sources, *states)}
-    return System(sources, sources + linear, matrix, {s: slopes[s] for s in states if s not in linear}, upstream)
+    integrated = {state: slopes[state] for state in states if state not in linear}
+    read = _states_in(own.mean for own in structure.endpoints.values() if _is_scale_free(structure, own))
+    return System(sources, sources + linear, matrix, integrated, upstream, [s for s in integrated if s in read])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import lambertw
 
 import simest
 from simest.errors import DataError
@@ -159,3 +160,25 @@ def test_shrinkage_is_on_the_sd_scale_keeps_its_sign_and_skips_subjects_without_
 def test_a_large_covariate_reaches_the_model_unrounded():
     rows = table(1, [1]).assign(CODE=1013201)
     assert simest.simulate({"observe": "CODE + (CODE == 1013201)"}, rows)["DV"].iloc[-1] == 1013202
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"observe": {"value": "log(C) + eps", "scale": "log"}},
+        {"observe": "C * (1 + eps) + add", "epsilon": {"add": {"var": 0, "fixed": True}}},
+        {"observe": "C + sqrt(C**2 + ADD**2) * eps", "theta": {"ADD": {"value": 0, "fixed": True}}},
+    ],
+)
+def test_a_washout_keeps_its_relative_accuracy_where_the_error_is_relative(changes):
+    model = simest.load_model({"extends": "saturable", **changes})
+    data = trial(model, 40, samples=(1, 4, 12, 48, 120), AMT=400)
+    fit = simest.fit(model, data)
+    assert fit.status == "converged"
+    rows = fit.rows.merge(fit.subjects[["ID", "VMAX", "KM", "V"]], on="ID")
+    start = 400 / rows.V / rows.KM
+    exact = rows.KM * lambertw(start * np.exp(start - rows.VMAX * rows.TIME / rows.V / rows.KM)).to_numpy().real
+    assert exact.min() < 1e-30
+    predicted = np.exp(rows.IPRED) if rows.IPRED.min() < 0 else rows.IPRED
+    np.testing.assert_allclose(predicted[exact > 1e-55], exact[exact > 1e-55], rtol=1e-4)
