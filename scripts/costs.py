@@ -10,15 +10,13 @@ import sys
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import simest
 from scripts.benchmark import WORKLOADS, best_of_six
-from simest.kernels import cache
+from scripts.clock import compiled_clock
 
 SAMPLES = [0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 18, 24]
 DESIGN = {"subjects": 100, "doses": [{"time": 0, "amount": 500}], "samples": SAMPLES}
@@ -33,23 +31,7 @@ print(time.perf_counter() - began)
 
 def compiled_share(fits: int) -> None:
     """Run a study in this process, which is what each worker does, with a clock around the compiled code."""
-    spent = [0.0]
-
-    def clocked(*names: str) -> Callable[[int, int], None]:
-        native = cache.entry_point(*names)
-
-        def run(address: int, argument: int) -> None:
-            began = time.thread_time()
-            native(address, argument)
-            spent[0] += time.thread_time() - began
-
-        return run
-
-    with (
-        mock.patch("simest.kernels.kernel.entry_point", clocked),
-        mock.patch("simest.estimation.searcher.entry_point", clocked),
-        tempfile.TemporaryDirectory() as folder,
-    ):
+    with compiled_clock() as spent, tempfile.TemporaryDirectory() as folder:
         for replicates in (10, fits):
             study = simest.Study(model="oral1", design=DESIGN, fits={"full": {}}, replicates=replicates)
             spent[0], began = 0.0, time.process_time()

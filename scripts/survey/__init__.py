@@ -1,0 +1,1 @@
+"""A benchmark of every feature through every interface. See `__main__`."""
