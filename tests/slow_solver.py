@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.integrate import solve_ivp
-from scipy.linalg import expm
 
 FUNCTIONS = {"exp": np.exp, "log": np.log, "sqrt": np.sqrt}
 
@@ -19,6 +18,13 @@ class Dose:
     transit: tuple = ()  # the count and the mean time
     yields: bool = False  # to a row at the same time
     arrived: bool = False
+
+
+def expm(matrix):
+    """By series and squaring. scipy's loses digits on a triangular matrix whose rates differ only by rounding."""
+    halvings = max(math.ceil(math.log2(abs(matrix).sum() + 1e-300)), 0)
+    series = sum(np.linalg.matrix_power(matrix / 2**halvings, n) / math.factorial(n) for n in range(20))
+    return np.linalg.matrix_power(series, 2**halvings)
 
 
 class SlowSolver:

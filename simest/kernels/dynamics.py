@@ -179,7 +179,7 @@ class Dynamics:
 
     def _define_closed_form(self, modes: Modes) -> None:
         system, heights = self.system, {state: self.state[state] for state in self.system.linear}
-        moved = {mode: height * exp(modes.rates[mode] * self.offset) for mode, height in heights.items()}
+        moved = modes.moved(heights, self.offset)
         observed = [part for endpoint in self.problem.structure.endpoints.values() for part in endpoint.expressions]
 
         def shown(readers: Iterable[Expr]) -> dict[Expr, Expr]:

@@ -3,6 +3,7 @@
 The matrix is triangular by blocks of states that exchange with one another, so each block has its own eigenvalues.
 """
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,20 +12,31 @@ from functools import reduce
 from simest.kernels.calculus import with_derivatives_of
 from simest.kernels.matrices import Matrix, cofactor, determinant
 from simest.kernels.system import System
-from simest.model.graph import ONE, ZERO, Expr, larger, less, node, select, sqrt, total
+from simest.model.graph import ONE, ZERO, Expr, exp, larger, less, node, select, sqrt, total
 
 MOST_STATES, LARGEST_BLOCK = 6, 3
 Entries = Mapping[tuple[Expr, Expr], Expr]
+Vector = dict[Expr, Expr]
 
 
 @dataclass(frozen=True)
 class Modes:
-    """x(t) = right diag(exp(rates t)) left x(0). Each mode goes by the name of one state of its block."""
+    """x(t) = right exp((diag(rates) + links) t) left x(0). Each mode goes by the name of one state of its block."""
 
-    rates: dict[Expr, Expr]
+    rates: Vector
+    links: Entries  # by (to, from), between the modes of a chain whose states all have one rate
     right: dict[tuple[Expr, Expr], Expr]  # by (state, mode)
     left: dict[tuple[Expr, Expr], Expr]  # by (mode, state)
     separated: Expr  # whether the rates lie far enough apart for the formulas to keep their digits
+
+    def moved(self, heights: Vector, time: Expr) -> Vector:
+        """Return the modes' heights after a time. The links' exponential is a polynomial."""
+        sums = term = heights
+        for power in range(1, len(heights)):
+            step = time * (1 / power)
+            term = {i: step * total(self.links.get((i, j), ZERO) * x for j, x in term.items()) for i in heights}
+            sums = {mode: sums[mode] + term[mode] for mode in heights}
+        return {mode: height * exp(self.rates[mode] * time) for mode, height in sums.items()}
 
 
 def magnitude(x: Expr) -> Expr:
@@ -46,61 +58,79 @@ def spectral_bound(blocks: list[list[Expr]], entries: Entries) -> Expr:
 
 
 def decompose(system: System, entries: Entries, slowest: Expr, least_gap: float) -> Modes | None:
-    """Return the modes, or None if the system is too large or has rates that always coincide."""
+    """Return the modes, or None if the system is too large or has rates that always coincide outside a chain."""
     blocks = blocks_of(system)
     if not 0 < len(system.linear) - len(system.sources) <= MOST_STATES or max(map(len, blocks)) > LARGEST_BLOCK:
         return None
     rates: dict[Expr, Expr] = {}
-    right: dict[tuple[Expr, Expr], Expr] = {}
-    left: dict[tuple[Expr, Expr], Expr] = {}
     checks = []
     for block in blocks:
         own, sound = _eigenvalues([[entries.get((i, j), ZERO) for j in block] for i in block])
         rates |= dict(zip(block, own, strict=True))
         checks.append(sound)
 
+    upstream, singles = system.upstream, {block[0] for block in blocks if len(block) == 1}
+    twins = [(a, b) for a in rates for b in rates if a is not b and b in upstream[a] and rates[a] is rates[b]]
+    for later, earlier in twins:
+        between = (state for state in upstream[later] if earlier in upstream[state])
+        if any(state not in singles or rates[state] is not rates[later] for state in between):
+            return None
+    for mode, rate in rates.items():
+        linked = [o for o in system.linear if rates[o] is not rate and (o in upstream[mode] or mode in upstream[o])]
+        gaps = (magnitude(rate - rates[o]) / (magnitude(rate) + magnitude(rates[o]) + slowest) for o in linked)
+        checks.append(less(least_gap, math.prod(map(_softened, gaps), start=ONE)))
+
+    links = {pair: entries[pair] for pair in twins if pair in entries}
+    columns, rows = {}, {}
     for block in blocks:
         for mode in block:
-            rate = rates[mode]
-            linked = [
-                o for o in system.linear if o is not mode and (o in system.upstream[mode] or mode in system.upstream[o])
+            columns[mode], rows[mode], sound = _within(block, mode, rates, entries)
+            checks.append(sound)
+    _extend(columns, blocks, rates, entries, links)
+    _extend(rows, blocks[::-1], rates, _transposed(entries), _transposed(links))
+    right = {(state, mode): x for mode, column in columns.items() for state, x in column.items()}
+    left = {(mode, state): x for mode, row in rows.items() for state, x in row.items()}
+    return Modes(rates, links, right, left, math.prod(checks, start=ONE))
+
+
+def _transposed(entries: Entries) -> Entries:
+    return {(j, i): entry for (i, j), entry in entries.items()}
+
+
+def _resolve(block: list[Expr], mode: Expr, rates: Vector, entries: Entries) -> tuple[Matrix, Expr]:
+    """Return the adjugate of (rate - A) on a block, and 1 over the product of the gaps to its rates."""
+    shifted = [[(rates[mode] if i is j else ZERO) - entries.get((i, j), ZERO) for j in block] for i in block]
+    adjugate = [[cofactor(shifted, j, i) for j in range(len(block))] for i in range(len(block))]
+    return adjugate, 1 / math.prod((rates[mode] - rates[o] for o in block if o is not mode), start=ONE)
+
+
+def _within(block: list[Expr], mode: Expr, rates: Vector, entries: Entries) -> tuple[Vector, Vector, Expr]:
+    """Return a mode's right and left eigenvectors on its own block, and whether they are sound."""
+    rate, (adjugate, scale) = rates[mode], _resolve(block, mode, rates, entries)
+    column = {state: ONE if i == 0 else adjugate[i][0] * (1 / adjugate[0][0]) for i, state in enumerate(block)}
+    row = {state: adjugate[0][j] * scale for j, state in enumerate(block)}
+    # The first state must take part in the mode, since the others are scaled by it.
+    checks = [less(1e-4 * magnitude(rate), magnitude(rate - entries.get((o, o), ZERO))) for o in block[1:]]
+    if len(block) == LARGEST_BLOCK:
+        size = math.prod(magnitude(rate) + magnitude(entries.get((o, o), ZERO)) for o in block[1:])
+        checks.append(less(1e-6 * size, magnitude(adjugate[0][0])))
+    return column, row, math.prod(checks, start=ONE)
+
+
+def _extend(vectors: dict[Expr, Vector], blocks: list[list[Expr]], rates: Vector, a: Entries, links: Entries) -> None:
+    """Continue each mode's vector through the blocks that it feeds, so that A vectors = vectors (rates + links)."""
+    for at in reversed(range(len(blocks))):
+        for mode, block in itertools.product(blocks[at], blocks[at + 1 :]):
+            vector = vectors[mode]
+            inflows = [
+                total(a.get((i, j), ZERO) * x for j, x in vector.items())
+                - total(vectors[to].get(i, ZERO) * link for (to, origin), link in links.items() if origin is mode)
+                for i in block
             ]
-            if any(rates[other] is rate for other in linked):
-                return None
-            gaps = (magnitude(rate - rates[o]) / (magnitude(rate) + magnitude(rates[o]) + slowest) for o in linked)
-            checks.append(less(least_gap, math.prod((_softened(gap) for gap in gaps), start=ONE)))
-
-            def resolve(states: list[Expr], mode: Expr = mode, rate: Expr = rate) -> tuple[Matrix, Expr]:
-                """Return the adjugate of (rate - A) on a block, and 1 over the product of the gaps to its rates."""
-                shifted = [[(rate if i is j else ZERO) - entries.get((i, j), ZERO) for j in states] for i in states]
-                adjugate = [[cofactor(shifted, j, i) for j in range(len(states))] for i in range(len(states))]
-                return adjugate, 1 / math.prod((rate - rates[o] for o in states if o is not mode), start=ONE)
-
-            adjugate, scale = resolve(block)
-            column = {state: ONE if i == 0 else adjugate[i][0] * (1 / adjugate[0][0]) for i, state in enumerate(block)}
-            row = {state: adjugate[0][j] * scale for j, state in enumerate(block)}
-            for other in block[1:]:  # the first state must take part in the mode, since the others are scaled by it
-                checks.append(less(1e-4 * magnitude(rate), magnitude(rate - entries.get((other, other), ZERO))))
-            if len(block) == LARGEST_BLOCK:
-                size = math.prod(magnitude(rate) + magnitude(entries.get((o, o), ZERO)) for o in block[1:])
-                checks.append(less(1e-6 * size, magnitude(adjugate[0][0])))
-            for later in (b for b in blocks if b is not block and mode in system.upstream[b[0]]):
-                adjugate, scale = resolve(later)
-                inflows = [total(entries.get((i, j), ZERO) * x for j, x in column.items()) for i in later]
-                column |= {
-                    s: total(a * x for a, x in zip(adjugate[i], inflows, strict=True)) * scale
-                    for i, s in enumerate(later)
-                }
-            for earlier in (b for b in reversed(blocks) if b is not block and b[0] in system.upstream[mode]):
-                adjugate, scale = resolve(earlier)
-                outflows = [total(x * entries.get((i, j), ZERO) for i, x in row.items()) for j in earlier]
-                row |= {
-                    s: total(a[j] * x for a, x in zip(adjugate, outflows, strict=True)) * scale
-                    for j, s in enumerate(earlier)
-                }
-            right |= {(state, mode): x for state, x in column.items()}
-            left |= {(mode, state): x for state, x in row.items()}
-    return Modes(rates, right, left, math.prod(checks, start=ONE))
+            if rates[block[0]] is not rates[mode] and any(inflow is not ZERO for inflow in inflows):
+                adjugate, scale = _resolve(block, mode, rates, a)
+                for state, weights in zip(block, adjugate, strict=True):
+                    vector[state] = total(w * x for w, x in zip(weights, inflows, strict=True)) * scale
 
 
 def _softened(gap: Expr) -> Expr:

@@ -1,5 +1,6 @@
 """One arm of a trial: who is in it, and what happens to them on each occasion."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -96,13 +97,12 @@ class Arm:
         rows = self._rows(scopes, subjects, rng)
         if subjects * len(rows) > MAX_ROWS:
             raise StudyError(f"{self.place} gives over {MAX_ROWS:,} rows per dataset. Use fewer subjects or samples.")
-        table = {name: np.zeros((len(rows), subjects)) for name in dict.fromkeys(key for row in rows for key in row)}
-        for k, row in enumerate(rows):
-            for name, value in row.items():
-                table[name][k] = value
-        table[CELL] = table["OCC"] - 1 + count * np.arange(subjects)
-        order = np.argsort(table["TIME"].T, axis=1, kind="stable") * subjects + np.arange(subjects)[:, None]
-        table = {name: values.ravel()[order] for name, values in table.items()}
+        names = dict.fromkeys(itertools.chain.from_iterable(rows))
+        table = {name: _stacked([row.get(name, 0.0) for row in rows], subjects) for name in names}
+        order = np.argsort(table["TIME"], axis=1, kind="stable")
+        table = {name: np.take_along_axis(values, order, axis=1) for name, values in table.items()}
+        table = {name: np.repeat(values, subjects // len(values), axis=0) for name, values in table.items()}
+        table[CELL] = table["OCC"] - 1 + count * np.arange(subjects)[:, None]
         if "AMT" in table:
             self._blank(table, (table["EVID"] == 1) & (table["AMT"] == 0))
         if self._missed and "AMT" in table:
@@ -113,10 +113,10 @@ class Arm:
                 self._blank(table, missed)
             else:
                 table[MISSED] = missed.astype(float)
-        stay = np.ones(order.shape, dtype=bool)
-        if self._hazard:
-            hazard = np.reshape(self._hazard(scopes[0]), (-1, 1))
-            stay = table["TIME"] * hazard <= rng.standard_exponential((subjects, 1))
+        if not self._hazard:
+            return {name: values.ravel() for name, values in table.items()}, np.full(subjects, len(rows))
+        hazard = np.reshape(self._hazard(scopes[0]), (-1, 1))
+        stay = table["TIME"] * hazard <= rng.standard_exponential((subjects, 1))
         return {name: values[stay] for name, values in table.items()}, stay.sum(axis=1)
 
     def _rows(self, scopes: list[Row], subjects: int, rng: Generator) -> list[Row]:
@@ -128,12 +128,13 @@ class Arm:
         starts = [occasion.start(scope) for occasion, scope in zip(self.occasions, scopes, strict=True)]
         for k, (occasion, scope) in enumerate(zip(self.occasions, scopes, strict=True)):
             doses = [row for dose in occasion.doses for row in dose.rows(scope, spelled_out=bool(self._missed))]
-            opening = [row for row in doses if not np.any(row["TIME"])]
+            are_later = [np.count_nonzero(row["TIME"]) for row in doses]
+            opening = [row for row, is_later in zip(doses, are_later, strict=True) if not is_later]
             rows = [{"EVID": 3.0, "TIME": 0.0}] if occasion.reset and k else []
             if k == 0 and (not opening or np.any(starts[0])):
                 rows = [{"EVID": 2.0, "TIME": -starts[0]}]  # the states take their initial values at time 0
             rows += opening + [row for sample in occasion.samples for row in sample.rows(scope, subjects, rng)]
-            rows += [row for row in doses if np.any(row["TIME"])]
+            rows += itertools.compress(doses, are_later)
             result += [row | {"TIME": starts[k] + row["TIME"], "OCC": k + 1.0} for row in rows]
             if k + 1 < len(starts):
                 ends = [0, *(sample.latest(scope) for sample in occasion.samples)]
@@ -151,6 +152,17 @@ class Arm:
         table["EVID"][doses] = 2
         for name in set(DOSE_COLUMNS) & set(table):
             table[name][doses] = 0
+
+
+def _stacked(values: list[Any], subjects: int) -> Floats:
+    """Return a column's values as (subject, row), with one subject for all if they do not differ."""
+    result = np.empty((subjects if np.ndarray in map(type, values) else 1, len(values)))
+    if len(result) == 1 and subjects > 1:
+        result[0] = values
+    else:
+        for k, value in enumerate(values):
+            result[:, k] = value
+    return result
 
 
 def _hazard(entry: Any, place: str, words: Vocabulary) -> Any:

@@ -3,6 +3,7 @@
 import keyword
 import math
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -18,9 +19,15 @@ Scope = Mapping[str, Any]  # the number or array that each name stands for
 class Quantity:
     """An expression whose value must be finite and lie in a range."""
 
-    def __init__(self, formula: Formula, low: float, high: float) -> None:
-        self.formula, self.names, self.place, self.low, self.high = formula, formula.names, formula.place, low, high
-        self._constant = None if self.names else self._checked(formula({}))
+    def __init__(self, text: object, place: str, low: float, high: float) -> None:
+        self._text, self.place, self.low, self.high = text, place, low, high
+        is_plain = (isinstance(text, float) and math.isfinite(text)) or (type(text) is int and abs(text) < 2**53)
+        self.names = () if is_plain else self.formula.names  # a design can list thousands of plain numbers
+        self._constant = None if self.names else self._checked(text if is_plain else self.formula({}))
+
+    @cached_property
+    def formula(self) -> Formula:
+        return Formula(self._text, self.place, StudyError)
 
     def __call__(self, scope: Scope) -> Any:
         return self._checked(self.formula(scope)) if self._constant is None else self._constant
@@ -61,14 +68,14 @@ class Vocabulary:
     def quantity(self, text: object, place: str, low: float = -math.inf, high: float = math.inf) -> Quantity:
         if text is None:
             raise StudyError(f"{place} is missing. Give a number or an expression.")
-        formula = Formula(text, place, StudyError)
-        for name in formula.names:
+        quantity = Quantity(text, place, low, high)
+        for name in quantity.names:
             if name not in self.known:
                 raise StudyError(
                     f"{place} uses '{name}', which has no value there. {suggest(name, sorted(self.known))}"
                 )
-        self.note(formula.names)
-        return Quantity(formula, low, high)
+        self.note(quantity.names)
+        return quantity
 
 
 def check_name(name: str, place: str) -> None:

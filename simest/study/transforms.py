@@ -11,7 +11,6 @@ from simest.arrays import Bools, Floats
 from simest.data import EVENT_COLUMNS, Dataset, check_events, read_data
 from simest.documents import number
 from simest.errors import DataError, StudyError
-from simest.model import Formula
 from simest.study.functions import Functions, UserFunction, kind_of
 from simest.study.identity import digest
 from simest.study.quantities import Quantity, Scope, Vocabulary, check_name, choice, listed, one_of, section
@@ -70,8 +69,8 @@ class RowQuantity:
     def __init__(self, text: object, place: str, words: Vocabulary, low: float = -np.inf, high: float = np.inf) -> None:
         if text is None:
             raise StudyError(f"{place} is missing. Give a number or an expression.")
-        self.formula = Formula(text, place, StudyError)
-        self.checked = Quantity(self.formula, low, high)
+        self.checked = Quantity(text, place, low, high)
+        self.formula = self.checked.formula
         words.note(set(self.formula.names) & words.known)
 
     def inputs(self, data: Dataset, scope: Scope) -> dict[str, Any]:

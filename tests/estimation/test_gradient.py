@@ -47,6 +47,10 @@ EXACT = {
         {},
     ),
     "equal rates": ({"define": {"KA": "CL / V * TVKA / 1.2 * exp(eta_KA)"}}, {}),
+    "chain": (
+        {**EXTRA, "ode": {"side": "KA * (depot - side)", "central": f"KA * side - CL * C * {X} / Y"}},
+        STEADY,
+    ),
     "production": (
         {**EXTRA, "ode": {"central": "10 * Y + KA * depot - CL * C"}, "initial": {"central": f"50 * {X}"}},
         {},

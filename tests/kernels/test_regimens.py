@@ -31,6 +31,19 @@ LINEAR = {
     "production": {"ode": {**ORAL, "b": "7 * K3 + K1 * a - K2 * b"}, "initial": {"b": "5 * BIO"}},
     "cycle": {"ode": {"a": "K3 * c - (K1 + K4) * a", "b": "K1 * a - (K2 + K5) * b", "c": "K2 * b - K3 * c"}},
     "identical chain": {"ode": {"a": "-K1 * a", "b": "K1 * (a - b)", "c": "K1 * (b - c)", "d": "K1 * c - K2 * d"}},
+    "chain into two compartments": {
+        "ode": {
+            "a": "-K1 * a",
+            "b": "K1 * (a - b)",
+            "c": "K1 * (b - c)",
+            "d": "K1 * c - (K2 + K3) * d + K4 * e",
+            "e": "K3 * d - K4 * e",
+        }
+    },
+    "chain between other rates": {
+        "ode": {"a": "-K2 * a", "b": "K2 * a - K1 * b", "c": "K1 * (b - c) + K5 * a", "d": "K1 * c + K6 * b - K3 * d"}
+    },
+    "equal rates apart": {"ode": {"a": "-K1 * a", "b": "K1 * a - K2 * b", "c": "K2 * b - K1 * c"}},
     "six in a row": {
         "ode": {
             "a": "K2 * b - (K1 + K6) * a",
