@@ -23,6 +23,7 @@ DOUBTFUL_GAIN = 2e-3  # by the scores' own matrix, which is a rougher guide
 TOLERABLE_GAIN = 2e-2  # where no step finds a lower OFV
 KINKED_GAIN = 2.0  # where it has jumps: the estimates are then within one standard error of a zero gradient
 SCORING_STEPS = 12
+PROGRESS, MOST_JUMPS = 0.01, 20
 FINEST = 1e-9
 
 
@@ -31,7 +32,7 @@ def descend(s: Search) -> None:
     """Search from `trial_x`, and leave the best point accepted."""
     s.tolerance = 1e-3
     accept(s, objective(s, False))
-    s.outcome = NOT_FINITE
+    s.outcome, s.is_at_jump = NOT_FINITE, 0
     if s.ofv < INFINITY:
         _take_steps(s)
     is_rough = s.accuracy > 1e-6 or (
@@ -54,8 +55,15 @@ def _reevaluate(s: Search, tolerance: float) -> None:
 @compiled
 def _take_steps(s: Search) -> None:
     steps, at_restart, least_gain, s.leaps = 0, INFINITY, INFINITY, 8
+    at_progress, s.jumps = s.ofv, 0
     _start_hessian(s, 0.1)
     while s.evaluations < s.budget:
+        if s.ofv < at_progress - PROGRESS:
+            at_progress, s.jumps = s.ofv, 0
+        if s.jumps >= MOST_JUMPS:  # the steps only creep up to an edge, where some subject's mode gives way
+            _start_hessian(s, 1e-4 * SETTLED_GAIN)
+            _judge(s, _choose_step(s))
+            return
         gain = _choose_step(s)
         if _is_bound_for_rival(s):
             s.outcome = MERGED
@@ -90,10 +98,17 @@ def _take_steps(s: Search) -> None:
         least_gain, at_restart = min(gain, least_gain) if was_asked else gain, s.ofv
         _start_hessian(s, 1e-4 * SETTLED_GAIN)
         if (was_asked or (gain <= SETTLED_GAIN and _choose_step(s) < DOUBTFUL_GAIN)) and not _leave_plateau(s):
-            tolerable = KINKED_GAIN if s.machine.full.time_size > 1 else TOLERABLE_GAIN
-            s.outcome = SETTLED if least_gain < tolerable else STALLED
+            _judge(s, least_gain)
             return
     s.outcome = EXHAUSTED
+
+
+@compiled
+def _judge(s: Search, gain: float) -> None:
+    """Set the outcome where no step leads lower. Laplace's OFV plunges at a jump, so that is no optimum."""
+    has_jumps = s.machine.full.time_size > 1 or (s.jumps >= 3 and not s.machine.is_laplace)
+    s.is_at_jump = has_jumps and gain >= TOLERABLE_GAIN
+    s.outcome = SETTLED if gain < (KINKED_GAIN if has_jumps else TOLERABLE_GAIN) else STALLED
 
 
 @compiled
@@ -176,6 +191,7 @@ def _search_line(s: Search, gain: float) -> float:
         if s.machine.full.time_slopes and is_downhill and share * gain > 0.5 and s.leaps:
             s.leaps -= 1
             return ofv
+        s.jumps += ofv < INFINITY and dot(s.trial_gradient, s.step, s.count) < 0.0
         share *= min(max(0.5 * share * gain / (ofv - s.ofv + share * gain), 0.1), 0.5)
     return INFINITY
 

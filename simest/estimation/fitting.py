@@ -23,6 +23,8 @@ from simest.kernels.kernel import kernel_for
 from simest.kernels.machine import OFV
 from simest.model import Model, ModelSource, clean_options, load_model
 
+AT_JUMP = "The search ended at a jump of the OFV, within about one standard error of a zero gradient."
+
 
 def fit(
     model: ModelSource,
@@ -139,7 +141,7 @@ def _order_classes(searcher: Searcher, model: Model, point: Point, reference: Fl
         return point
     searcher.start(state.EVALUATE, ordered)
     searcher.act(state.HUNT)
-    searcher.search.outcome = point.outcome
+    searcher.search.outcome, searcher.search.is_at_jump = point.outcome, point.is_at_jump
     if abs(searcher.search.ofv - point.ofv) < BETTER:
         return searcher.point()
     searcher.restore(point)
@@ -183,8 +185,9 @@ def _status(model: Model, point: Point, check: Uncertainty) -> tuple[str, str]:
         return "failed", f"The search {cause}. Try other starting values, or a simpler model."
     if point.are_classes_alike and not _are_shares_known(model):
         return "singular", "The mixture's classes are alike, so their probabilities are not determined."
+    remark = AT_JUMP if point.is_at_jump else ""
     if not (point.is_suspect or point.is_on_boundary):
-        return "converged", ""
+        return "converged", remark
 
     def names(end: int) -> str:
         return ", ".join(model.names[k] for k in model.free.nonzero()[0][point.ends == end])
@@ -193,7 +196,9 @@ def _status(model: Model, point: Point, check: Uncertainty) -> tuple[str, str]:
         return "singular", f"The data say nothing of {names(state.NO_EFFECT)}. Fix or remove it."
     if point.is_suspect and check.matrix is None and not (model.mixtures and point.is_on_boundary):
         return "singular", check.reason
-    return ("boundary", f"At a bound: {names(state.AT_BOUND)}.") if point.is_on_boundary else ("converged", "")
+    if point.is_on_boundary:
+        return "boundary", f"At a bound: {names(state.AT_BOUND)}. {remark}".strip()
+    return "converged", remark
 
 
 def _not_finite(searcher: Searcher, model: Model, method: str, values: Floats, point: Point) -> Fit:

@@ -33,14 +33,13 @@ def search(searcher: Searcher, model: Model, values: Floats, starts: int | None)
         centre = best.published[: len(values)] if math.isfinite(best.ofv) else values
         _descend(searcher, _start(model, values, centre, tried, rng), starts)
         tried, is_at_best = tried + 1, False
+        lowest = _height(searcher, best)
         margin = 3.0 if is_rugged else -BETTER if _is_sound(best) else BETTER  # lower modes may yet make up a gap
-        if searcher.search.outcome != state.MERGED and searcher.search.ofv < best.ofv + margin:
+        if searcher.search.outcome != state.MERGED and _height(searcher, searcher.search) < lowest + margin:
             searcher.search.rival_ofv = math.inf
             is_rugged |= confirm_modes(searcher, hunt)
             point = searcher.point()
-            if point.ofv < best.ofv - BETTER or (
-                point.ofv < best.ofv + BETTER and _is_sound(point) and not _is_sound(best)
-            ):
+            if _height(searcher, point) < lowest + (BETTER if _is_sound(point) and not _is_sound(best) else -BETTER):
                 best, is_at_best = point, True
                 if starts is None:
                     wanted = max(wanted, min(tried + 2, 20), _further_starts(searcher, model, best, is_rugged))
@@ -73,6 +72,11 @@ def confirm_modes(searcher: Searcher, hunt: int) -> bool:
         if done < MOST_ROUNDS or not was_finite:
             searcher.act(state.RESUME)
     return lowered >= 0.003 * searcher.search.subject_count
+
+
+def _height(searcher: Searcher, end: Point | state.Search) -> float:
+    """Return the OFV by which to rank a search's end. An unsettled one of Laplace's owes its low OFV to a pole."""
+    return math.inf if searcher.kernel.machine.is_laplace and end.outcome != state.SETTLED else end.ofv
 
 
 def _is_sound(point: Point) -> bool:

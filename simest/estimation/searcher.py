@@ -35,6 +35,7 @@ class Point:
     is_on_boundary: bool
     is_suspect: bool
     are_classes_alike: bool
+    is_at_jump: bool
 
 
 class Searcher:
@@ -148,6 +149,7 @@ class Searcher:
             bool(search.is_on_boundary),
             bool(search.is_suspect),
             bool(search.are_classes_alike),
+            bool(search.is_at_jump),
         )
 
     def _set_bounds(self, model: Model) -> None:

@@ -99,4 +99,6 @@ class Search(Struct):
     improved: int  # lanes in which the last hunt found a lower mode
     evaluations: int
     budget: int
+    jumps: int  # trial points that were higher though the slope there was downhill, since the OFV last fell by much
+    is_at_jump: int
     leaps: int  # how many more jumps of the OFV a descent may climb

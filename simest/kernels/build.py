@@ -65,5 +65,6 @@ def build(structure: Structure, traits: Traits, method: str) -> tuple[str, Descr
             "description_size": parts["slopes"][1],
             "needs_population": int(likelihood.needs_population),
             "is_first_order": int(method == "fo"),
+            "is_laplace": int(method == "laplace"),
         },
     }

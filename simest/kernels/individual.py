@@ -10,18 +10,13 @@ from simest.arrays import Floats, Ints
 from simest.kernels.binding import Binding, refuse_rows
 from simest.kernels.effects import Effect
 from simest.model import Model
-from simest.model.graph import Evaluator, variables
+from simest.model.graph import Evaluator
 from simest.model.structure import Structure
 
 
 @lru_cache(maxsize=256)
 def _evaluators(structure: Structure) -> tuple[tuple[str, ...], Evaluator, Evaluator]:
-    named = {
-        name: expression
-        for name, expression in structure.defined.items()
-        if not any(used.label[0] in ("state", "epsilon") or used.label[1] == "DV" for used in variables([expression]))
-    }
-    named |= {name: structure.meanings[name] for name in structure.mixtures}
+    named = structure.individual | {name: structure.meanings[name] for name in structure.mixtures}
     return tuple(named), Evaluator(named.values()), Evaluator([structure.weight])
 
 

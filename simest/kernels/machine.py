@@ -99,6 +99,7 @@ class Machine(Struct):
     record_weights: int
     needs_population: int  # variances are those at eta = 0
     is_first_order: int
+    is_laplace: int
     factorise: Routine  # (frame, values): set `parameters`
     publish: Routine  # (frame, result): values, the etas' loadings, the modes' signs, the values' derivatives
     setup: Routine  # (frame, first row): what changes with the parameters

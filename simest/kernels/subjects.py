@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from simest.kernels import machine
 from simest.kernels.calculus import Calculus, Index
+from simest.kernels.eigen import magnitude
 from simest.kernels.likelihood import Likelihood
 from simest.kernels.matrices import Factors, Matrix, Vector, dot, sandwich, times, transposed
 from simest.kernels.program import Pace
@@ -173,7 +174,8 @@ class Subjects:
         weight = problem.bound(problem.structure.weight)
         problem.program.define("setup", "first", {problem.program.section("weight")[0]: weight}, Pace.NEVER)
 
-        record = [value + dot(c, self.step) + log_determinant, value, weight, ONE]
+        tilt = dot(c, self.step)  # it has no limit next to a singular M, where a first order tells nothing
+        record = [value + select(less(1, magnitude(tilt)), 0, tilt) + log_determinant, value, weight, ONE]
         record += [change(k, by_direction, by_loading) for k in free]
         assert len(record) == machine.SCORES + len(free)
         layout = {"record_weights": len(record)}

@@ -90,6 +90,15 @@ class Structure:
         """The columns on which the classes' probabilities depend."""
         return {used.label[1] for used in variables([self.weight]) if used.label[0] == "column"}
 
+    @cached_property
+    def individual(self) -> dict[str, Expr]:
+        """The definitions that have a value before any state or observation does."""
+        return {
+            name: expression
+            for name, expression in self.defined.items()
+            if not any(v.label[0] in ("state", "epsilon") or v.label[1] == "DV" for v in variables([expression]))
+        }
+
     def _declare(self, spec: Mapping[str, Any]) -> dict[str, Expr]:
         meanings = {"TIME": TIME}
         places: dict[str, str] = {}

@@ -3,7 +3,6 @@
 import re
 
 from simest.nonmem.initials import MAX_COUNT
-from simest.nonmem.inputs import input_labels
 from simest.nonmem.stream import Line, Stream
 
 _PAIR = re.compile(
@@ -39,6 +38,9 @@ def _pairs(text: str, line: Line, stream: Stream) -> dict[str, str]:
         news = [f"{new}({number})" for number in numbers] if all(ranges) and len(numbers) <= MAX_COUNT else []
     if len(olds) == len(news):
         return dict(zip(olds, news, strict=True))
+
+    from simest.nonmem.inputs import input_labels
+
     # In ETA(OCC_CL)=ETA(3,4), the data item OCC picks the first or the second.
     items = [item for item in input_labels(stream) if f"_{item}_" in f"_{(labels or '').strip()}_"]
     if len(olds) > 1 or len(items) != 1 or not news:

@@ -6,7 +6,6 @@ from typing import Any
 from simest.documents import flag
 from simest.errors import StudyError, suggest
 from simest.model import Model
-from simest.model.graph import variables
 from simest.study.design import Template
 from simest.study.fits import FitPlan
 from simest.study.grid import Factor
@@ -97,14 +96,7 @@ def _effects(model: Model, occasions: Mapping[str, int]) -> list[str]:
 
 def _individual(model: Model) -> list[str]:
     """Return the mixture variables, and the defined names that have a value before any state does."""
-    return [
-        *model.mixtures,
-        *(
-            name
-            for name, expression in model.structure.defined.items()
-            if not any(v.label[0] in ("state", "epsilon") or v.label[1] == "DV" for v in variables([expression]))
-        ),
-    ]
+    return [*model.mixtures, *model.structure.individual]
 
 
 def table_types(factors: Iterable[Factor], layouts: list[Layout], store: Any, text_ids: bool) -> dict[str, Types]:

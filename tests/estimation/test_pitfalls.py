@@ -182,3 +182,22 @@ def test_a_washout_keeps_its_relative_accuracy_where_the_error_is_relative(chang
     assert exact.min() < 1e-30
     predicted = np.exp(rows.IPRED) if rows.IPRED.min() < 0 else rows.IPRED
     np.testing.assert_allclose(predicted[exact > 1e-55], exact[exact > 1e-55], rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", [3, 8, 14])
+def test_a_search_does_not_creep_along_the_edge_where_a_flip_flop_mode_gives_way(seed):
+    model = simest.load_model({"extends": "oral1", "theta": {"TVKA": 0.25}})
+    design = {"subjects": 500, "doses": [{"amount": 400}], "samples": [1, 4, 12, 30]}
+    data = simest.simulate(model, design, seed=seed)
+    fit = simest.fit(model, data, starts=1, covariance=False)
+    assert fit.converged, fit.message
+    assert fit.evaluations < 400
+    assert fit.values[:3] == pytest.approx(model.values[:3], rel=0.12)
+
+
+@pytest.mark.parametrize("seed", range(8, 12))
+def test_a_pole_of_laplaces_ofv_gives_no_absurd_number(seed):
+    model = simest.load_model({"extends": "oral1", "observe": {"value": "central / V * (1 + eps)", "limit": 1}})
+    design = {"subjects": 100, "doses": [{"amount": 400}], "samples": [1, 6, 24, 48]}
+    data = simest.simulate(model, design, seed=seed)
+    assert simest.fit(model, data).ofv > simest.evaluate(model, data).ofv - 200
