@@ -20,7 +20,7 @@ from simest import cli
 
 CORES = os.cpu_count() or 1
 SIMEST = [sys.executable, "-m", "simest"]
-CONFIG, FITTING, STORING = "hydra", "numpy, yaml, llvmlite.binding", "pyarrow.parquet"
+CONFIG, FITTING, STORING = "hydra", "numpy, yaml, llvmlite.binding", "pyarrow.dataset, pyarrow.parquet"
 REPORTING = "duckdb, pandas, jinja2, scipy.special, matplotlib.figure"
 BARE_RAY = """
 from simest.runner.cluster import connect, ray
@@ -39,7 +39,7 @@ RUN, PSN = ("out={}", "workers={}"), ("-directory={}", "-threads={}")
 STUDIES = {
     "run, 60 fits": ("run replicates=4 seed={seed}", RUN),
     "run, 6,000 fits": ("run seed={seed}", RUN),
-    "run, 60,000 fits": ("run replicates=4000 seed={seed}", RUN),
+    "run, 30,000 fits": ("run replicates=2000 seed={seed}", RUN),
     "sweep, 4 times 1,500 fits": ("run -m replicates=100 seed=1{seed},2{seed},3{seed},4{seed}", RUN),
     "power, paediatric": ("run study=paediatric seed={seed}", RUN),
     "sse, 1,000 of 60 subjects": ("sse {small} -samples=1000 -seed={seed}", PSN),
@@ -130,6 +130,7 @@ def command_timings(pattern: re.Pattern[str], seed: int, folder: Path, clock: li
         if name.startswith("run"):
             yield timed(f"report after {name}", ["report", str(outs[1])], imports(REPORTING) + report)
             yield timed(f"status after {name}", ["status", str(outs[1])], imports(STORING))
+        if name == "run, 6,000 fits":
             with ray_cluster(nodes=CORES, jobs=True) as cluster:
                 submit = [str(Path(sys.executable).with_name("ray")), "job", "submit"]
                 submit += [f"--address=http://{cluster.webui_url}", "--"]

@@ -107,7 +107,11 @@ def fit_timings(pattern: re.Pattern[str], seed: int, _: Path, clock: list[float]
 def reading_timings(pattern: re.Pattern[str], seed: int, folder: Path, clock: list[float]) -> Iterator[Timing]:
     for subjects in (10, 10_000, 555_556):
         forms: dict[str, tuple[str, dict[str, Any]]] = {"comma": ("csv", {}), "parquet": ("parquet", {})}
-        forms |= {"semicolon": ("csv", {"sep": ";", "decimal": ","}), "spaces": ("csv", {"sep": " "})}
+        forms |= (
+            {}
+            if subjects > 10_000
+            else {"semicolon": ("csv", {"sep": ";", "decimal": ","}), "spaces": ("csv", {"sep": " "})}
+        )
         forms |= {"workbook": ("excel", {})} if subjects == 10 else {}
         names = {form: f"reading {9 * subjects:,} rows, {form}" for form in forms}
         table = None

@@ -39,7 +39,9 @@ def assemble(table: Table) -> Dataset:
         elif spellings[name.upper()] > 1:
             unusable[name] = f"{table.source} has several columns named {name}. Rename all but one."
         elif name and name != "ID":
-            values, fault = numbers.read(index, _may_be_observed(named) if name == "DV" else None)
+            values, fault = numbers.read(index)
+            if fault and name == "DV":
+                values, fault = numbers.read(index, _may_be_observed(named))
             if fault and name in EVENT_COLUMNS:
                 raise DataError(fault)
             if fault:

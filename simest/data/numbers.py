@@ -41,12 +41,12 @@ class NumberReader:
         cells, name = self.table.cells[index], self.table.names[index]
         doubtful = np.zeros(len(cells), bool)
         if index in self._with_commas:
-            if self._has_point or not (self._has_comma or self.table.separator == ";"):
+            if self._has_point or not (self.table.separator == ";" or self._has_comma):
                 doubtful |= matches(cells, _GROUPED.format(","))
             values = parse_numbers(pc.replace_substring(cells, ",", "."))
         else:
             values = parse_numbers(cells)
-        if self._with_commas and not isinstance(cells, np.ndarray) and (self._has_comma or not self._has_point):
+        if self._with_commas and index in self._with_points and (self._has_comma or not self._has_point):
             doubtful |= matches(cells, _GROUPED.format("."))
         unread = doubtful | (~np.isfinite(values) & ~is_empty(cells))
         if not unread.any():
@@ -69,23 +69,38 @@ class NumberReader:
 
     @cached_property
     def _with_commas(self) -> set[int]:
-        return {
-            index
-            for index, cells in self._text.items()
-            if pc.any(pc.match_substring(cells, ",")).as_py() and matches(cells, _DECIMAL.format(",")).any()
-        }
+        return self._with_mark(",")
+
+    @cached_property
+    def _with_points(self) -> set[int]:
+        return self._with_mark(".")
 
     @cached_property
     def _has_comma(self) -> bool:
-        return self._proves(",")
+        return self._proves(",", self._with_commas)
 
     @cached_property
     def _has_point(self) -> bool:
-        return self._proves(".")
+        return self._proves(".", self._with_points)
 
-    def _proves(self, mark: str) -> bool:
+    def _with_mark(self, mark: str) -> set[int]:
+        """Return the columns in which some cell is a number with this mark. Its raw bytes rule most out at once."""
+        return {
+            index
+            for index, cells in self._text.items()
+            if any(mark.encode() in piece.buffers()[2].to_pybytes() for piece in _pieces(cells))
+            and any(matches(piece, _DECIMAL.format(mark)).any() for piece in _pieces(cells))
+        }
+
+    def _proves(self, mark: str, columns: set[int]) -> bool:
         """Return whether some cell can only be read with this decimal mark."""
         return any(
             (matches(cells, _DECIMAL.format(mark)) & ~matches(cells, _GROUPED.format(mark))).any()
-            for cells in self._text.values()
+            for index in columns
+            for cells in _pieces(self._text[index])
         )
+
+
+def _pieces(cells: pa.Array) -> list[pa.Array]:
+    """Return a column in the pieces in which it was read, so that a search can stop at the first find."""
+    return [piece for piece in getattr(cells, "chunks", [cells]) if piece.null_count < len(piece)]

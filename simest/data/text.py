@@ -44,10 +44,8 @@ def read_text(path: Path) -> Table:
         headings.pop()
     # Columns lined up with several tabs, or with tabs and spaces, have no empty cells.
     if separator == " " or (separator == "\t" and (_widths(lines, "\t") != len(headings)).any()):
-        spaced, named = (
-            pc.replace_substring_regex(pc.utf8_trim_whitespace(lines), r"\s+", " "),
-            [*filter(str.strip, headings)],
-        )
+        words = pc.ascii_split_whitespace(pc.utf8_trim_whitespace(lines))
+        spaced, named = pc.binary_join(words, pa.scalar(" ", lines.type)), [*filter(str.strip, headings)]
         if separator == " " or (_widths(spaced, " ") == len(named)).all():
             lines, separator, headings = spaced, " ", named
     lines = _even_rows(lines, numbers, separator, len(headings), source)

@@ -55,8 +55,17 @@ def bind(structure: Structure, data: Dataset) -> Binding:
     """Return the checked union of the two, which the dataset keeps."""
     if structure not in data.packed:
         # A twin without the store of packed forms avoids a reference cycle, which would delay freeing the arrays.
-        data.packed[structure] = _bind(structure, replace(data))
+        binding = _bind(structure, replace(data))
+        for other in data.packed.values():
+            if "packed" in vars(other) and _packs_alike(binding, other):
+                vars(binding)["packed"] = other.packed
+        data.packed[structure] = binding
     return data.packed[structure]
+
+
+def _packs_alike(a: Binding, b: Binding) -> bool:
+    """Return whether two models of one dataset read the same columns, in the same order."""
+    return not (a.groups or b.groups) and (list(a.columns), a.traits.occasions) == (list(b.columns), b.traits.occasions)
 
 
 def refuse_rows(data: Dataset, faulty: Bools, cause: str) -> None:

@@ -99,9 +99,9 @@ class Arm:
             raise StudyError(f"{self.place} gives over {MAX_ROWS:,} rows per dataset. Use fewer subjects or samples.")
         names = dict.fromkeys(itertools.chain.from_iterable(rows))
         table = {name: _stacked([row.get(name, 0.0) for row in rows], subjects) for name in names}
-        order = np.argsort(table["TIME"], axis=1, kind="stable")
-        table = {name: np.take_along_axis(values, order, axis=1) for name, values in table.items()}
-        table = {name: np.repeat(values, subjects // len(values), axis=0) for name, values in table.items()}
+        order = table["TIME"].argsort(axis=1, kind="stable")
+        order, starts = order.repeat(subjects // len(order), axis=0), len(rows) * np.arange(subjects)[:, None]
+        table = {name: values.take(order + starts if len(values) > 1 else order) for name, values in table.items()}
         table[CELL] = table["OCC"] - 1 + count * np.arange(subjects)[:, None]
         if "AMT" in table:
             self._blank(table, (table["EVID"] == 1) & (table["AMT"] == 0))

@@ -135,11 +135,12 @@ class Sample:
         return sum(self._numbers[key](scope) for key in keys)
 
     def _count(self, count: Any) -> int:
-        if np.ndim(count) and np.ptp(np.floor(count)):
+        least, most = (count.min(), count.max()) if isinstance(count, np.ndarray) else (count, count)
+        if not 0 <= most <= MAX_REPEATS:
+            raise StudyError(f"{self.place} gives {most:.3g} samples. Make it from 0 to {MAX_REPEATS:,}.")
+        if least < int(most):
             raise StudyError(f"{self.place} gives subjects different numbers of samples. Put them in different arms.")
-        if not 0 <= np.max(count) <= MAX_REPEATS:
-            raise StudyError(f"{self.place} gives {np.max(count):.3g} samples. Make it from 0 to {MAX_REPEATS:,}.")
-        return int(np.max(count))
+        return int(most)
 
 
 def read_samples(entries: Any, place: str, words: Vocabulary, model: Model) -> list[Sample]:
