@@ -42,6 +42,13 @@ def _target() -> llvm.TargetMachine:
     return target.create_target_machine(CPU_NAME, CPU_FEATURES, opt=2, reloc="pic", codemodel="small", jit=True)
 
 
+def _object_code(text: str) -> bytes:
+    if "+avx512f" not in CPU_FEATURES:
+        # LLVM would turn `x = where(mask, y, x)` into AVX2's masked store, which is many times slower on AMD's CPUs.
+        text = text.replace(f"store <{WIDTH} x double>", f"store volatile <{WIDTH} x double>")
+    return _target().emit_object(llvm.parse_assembly(text))
+
+
 @cache
 def _digest_of(package: str) -> str:
     """Return a hash of a package's source, which stands for its version."""
@@ -77,9 +84,7 @@ def cached_library(key: str, packages: tuple[str, ...], build: Callable[[], tupl
                 content = _read_whole(path)
                 if content is None:
                     text, description = build()
-                    content = (
-                        json.dumps(description).encode() + b"\n" + _target().emit_object(llvm.parse_assembly(text))
-                    )
+                    content = json.dumps(description).encode() + b"\n" + _object_code(text)
                     path.with_suffix(".tmp").write_bytes(hashlib.sha256(content).digest() + content)
                     os.replace(path.with_suffix(".tmp"), path)
         return Library(content)
