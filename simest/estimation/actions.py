@@ -96,7 +96,9 @@ def _locate(s: Search) -> None:
         reach = s.products[k * n + k] * (s.x[k] if s.kinds[k] == DEVIATION else s.scale[k]) ** 2
         fades = reach < (1e-4 if s.kinds[k] == DEVIATION else 1e-3) and s.subject_count > 1
         fades |= s.kinds[k] == LOGARITHM and abs(s.x[k] - s.origin[k]) > 5.0 and reach < 0.1
-        at_bound = s.x[k] <= s.lower[k] or s.x[k] >= s.upper[k]
+        # A last step that was cut short leaves a parameter a hair from the bound against which it presses.
+        room = s.x[k] - s.lower[k] if s.gradient[k] > 0.0 else s.upper[k] - s.x[k]
+        at_bound = s.x[k] <= s.lower[k] or s.x[k] >= s.upper[k] or room < 1e-6 * s.scale[k]
         s.ends[k] = INTERIOR
         if s.products[k * n + k] == 0.0 and s.subject_count > 1 and s.x[k] != 0.0:
             s.ends[k], s.is_suspect = NO_EFFECT, 1

@@ -178,7 +178,8 @@ def _update_hessian(s: Search) -> None:
 @compiled
 def _search_line(s: Search, gain: float) -> float:
     """Return the OFV of a trial point along the step that is low enough, or infinity."""
-    share = 1.0
+    # Where each subject stands to gain much, the scores understate the curvature, and a whole step overshoots.
+    share = max(0.4, 1.0 / (1.0 + gain / (8.0 * s.subject_count))) if gain > 0.3 * s.subject_count else 1.0
     least = 2e-3 * min(gain, 1.0) if s.machine.full.time_slopes else 0.1 * SETTLED_GAIN
     while share * gain > least and share > 1e-9 and s.evaluations < s.budget:
         for k in range(s.count):
