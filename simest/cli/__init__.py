@@ -1,5 +1,6 @@
 """The `simest` command. Each subcommand is a module of this package with a `main(arguments)`."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -17,28 +18,33 @@ COMMANDS = {
     "vpc": "make a visual predictive check",
     "convert": "translate a NONMEM control stream into a model file, or back",
 }
-INTERRUPTED = 130
+INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a subcommand, and return the exit status."""
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    status = 0
     try:
         if name in ("-h", "--help", "help"):
             print(_usage())
         elif name == "--version":
             print(f"simest {__version__}")
         elif name in COMMANDS:
-            return import_module(f"simest.cli.{name}").main(rest) or 0
+            status = import_module(f"simest.cli.{name}").main(rest) or 0
         else:
             raise SimestError(f"'{name}' is not a command. {suggest(name, COMMANDS)}")
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has left, as `head` does. Python's last flush must not meet it again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
     except SimestError as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted. What was stored is kept, and the same command resumes.", file=sys.stderr)
         return INTERRUPTED
-    return 0
+    return status
 
 
 def _usage() -> str:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -144,3 +145,11 @@ def test_run_report_status_and_replay(simest, tmp_path):
     min((tmp_path / "out" / "fits").rglob("*.parquet"), key=lambda path: path.stat().st_size).unlink()
     assert "20 of 24 fits stored (83%), partial" in simest("status", "out")[1]
     assert "partial" in simest("report", "out")[1]
+
+
+def test_a_reader_that_has_left_gives_no_traceback():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([sys.executable, "-m", "simest", "--help"], stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, "")
