@@ -9,13 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import tracemalloc
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import simest
-from scripts.benchmark import WORKLOADS, best_of_six
+from scripts.benchmark import WORKLOADS
 from scripts.clock import compiled_clock
 
 SAMPLES = [0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 18, 24]
@@ -61,8 +62,11 @@ def growth() -> None:
         simest.fit("oral1", data)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        ms, _ = best_of_six(partial(simest.fit, simest.load_model("oral1"), data))
-        print(f"{subjects:,} subjects: {ms:.1f} ms, {peak / 1e6:.1f} MB")
+        fit = partial(simest.fit, simest.load_model("oral1"), data)
+        ways = ({"starts": 1, "threads": 1}, {"threads": 1}, {})
+        one, alone, shared = (1000 * min(timeit.repeat(partial(fit, **way), number=1, repeat=6)) for way in ways)
+        times = f"one start {one:.1f} ms, default {alone:.1f} ms, on every core {shared:.1f} ms"
+        print(f"{subjects:,} subjects: {times}, {peak / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":
