@@ -66,6 +66,18 @@ def compare(bench: Path, name: str, paths: list[Path], with_peer: bool) -> dict[
     return result
 
 
+def cold_starts(bench: Path, path: Path, with_peer: bool) -> None:
+    """Print how long one whole process takes to fit `oral1`, compilation included."""
+    with tempfile.TemporaryDirectory() as cache:
+        ours = [sys.executable, "-m", "simest", "fit", "oral1", path]
+        commands = {"simest, empty cache": ours, "simest, warm cache": ours}
+        commands |= {"nlmixr2": ["Rscript", bench / "fit_nlmixr2.R", "oral1", path]} if with_peer else {}
+        for name, command in commands.items():
+            began = time.perf_counter()
+            subprocess.run(command, capture_output=True, check=True, env={**os.environ, "SIMEST_CACHE": cache})
+            print(f"A whole process, {name}: {time.perf_counter() - began:.1f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
@@ -78,6 +90,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([sys.executable, args.bench / "make_workloads.py", folder, "--seed", str(args.seed)], check=True)
         rows = [compare(args.bench, n, sorted(Path(folder).glob(f"{n}_*.csv")), with_peer) for n in args.workloads]
+        cold_starts(args.bench, Path(folder, "oral1_1.csv"), with_peer)
     print(pd.DataFrame(rows).to_string(index=False, float_format="{:.3f}".format))
 
 

@@ -23,7 +23,8 @@ DOUBTFUL_GAIN = 2e-3  # by the scores' own matrix, which is a rougher guide
 TOLERABLE_GAIN = 2e-2  # where no step finds a lower OFV
 KINKED_GAIN = 2.0  # where it has jumps: the estimates are then within one standard error of a zero gradient
 SCORING_STEPS = 12
-PROGRESS, MOST_JUMPS = 0.01, 20
+PROGRESS = 0.01
+MOST_JUMPS, PATIENCE = 20, 60  # evaluations without that much progress
 FINEST = 1e-9
 
 
@@ -55,15 +56,18 @@ def _reevaluate(s: Search, tolerance: float) -> None:
 @compiled
 def _take_steps(s: Search) -> None:
     steps, at_restart, least_gain, s.leaps = 0, INFINITY, INFINITY, 8
-    at_progress, s.jumps = s.ofv, 0
+    at_progress, patience, s.jumps = s.ofv, s.evaluations + PATIENCE, 0
     _start_hessian(s, 0.1)
     while s.evaluations < s.budget:
         if s.ofv < at_progress - PROGRESS:
-            at_progress, s.jumps = s.ofv, 0
-        if s.jumps >= MOST_JUMPS:  # the steps only creep up to an edge, where some subject's mode gives way
+            at_progress, patience, s.jumps = s.ofv, s.evaluations + PATIENCE, 0
+        # The steps may only be creeping up to an edge where some subject's mode gives way, or chasing its noise.
+        if s.jumps >= MOST_JUMPS or s.evaluations > patience:
             _start_hessian(s, 1e-4 * SETTLED_GAIN)
             _judge(s, _choose_step(s))
-            return
+            if s.jumps >= MOST_JUMPS or s.outcome == SETTLED:
+                return
+            patience = s.evaluations + PATIENCE
         gain = _choose_step(s)
         if _is_bound_for_rival(s):
             s.outcome = MERGED
@@ -100,7 +104,7 @@ def _take_steps(s: Search) -> None:
         if (was_asked or (gain <= SETTLED_GAIN and _choose_step(s) < DOUBTFUL_GAIN)) and not _leave_plateau(s):
             _judge(s, least_gain)
             return
-    s.outcome = EXHAUSTED
+    s.outcome, s.is_at_jump = EXHAUSTED, 0
 
 
 @compiled
