@@ -45,7 +45,7 @@ def test_threads_change_no_bit_of_a_fit(model, method, crews, monkeypatch):
 def test_only_a_large_fit_takes_threads(crews):
     simest.fit(ORAL, trial(ORAL, 100), threads=4)
     assert not crews
-    simest.evaluate(ORAL, trial(ORAL, 5000), threads=4)
+    simest.evaluate(ORAL, trial(ORAL, 12_000), threads=4)
     assert set(crews) == {4}
 
 
