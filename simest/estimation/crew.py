@@ -11,7 +11,7 @@ from simest.estimation.state import DISMISSED, Crew
 from simest.kernels.kernel import Kernel
 from simest.kernels.packing import Packed
 
-WORK_PER_THREAD = 15_000  # in numbers carried through rows: about 0.1 ms of a pass, against 0.02 ms to wake a thread
+WORK_PER_THREAD = 15_000  # in numbers carried through rows; a thread is woken for each pass, which must be worth it
 INTEGRATION_COST = 10
 
 _allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
@@ -28,9 +28,8 @@ def useful_threads(kernel: Kernel, packed: Packed, most: int | None) -> int:
     wanted = min(work // WORK_PER_THREAD, len(packed.members))
     if wanted < 2:
         return 1
-    return min(
-        wanted, most or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
-    )
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(wanted, most or cpus or 1)
 
 
 def with_crew(crew: Crew, lead: Callable[[], None], helpers: Sequence[Callable[[], None]]) -> None:

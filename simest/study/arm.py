@@ -156,12 +156,11 @@ class Arm:
 
 def _stacked(values: list[Any], subjects: int) -> Floats:
     """Return a column's values as (subject, row), with one subject for all if they do not differ."""
-    result = np.empty((subjects if np.ndarray in map(type, values) else 1, len(values)))
-    if len(result) == 1 and subjects > 1:
-        result[0] = values
-    else:
-        for k, value in enumerate(values):
-            result[:, k] = value
+    if np.ndarray not in map(type, values):
+        return np.array([values], float)
+    result = np.empty((subjects, len(values)))
+    for k, value in enumerate(values):
+        result[:, k] = value
     return result
 
 
