@@ -44,7 +44,6 @@ HOMES = {
     "ray": {"runner"},
     "hydra": {"cli"},
     "omegaconf": {"cli"},
-    "numba": {"kernels"},
     "llvmlite": {"kernels"},
     "duckdb": {"analysis"},
     "matplotlib": {"report"},

@@ -67,7 +67,7 @@ def write_manifest(folder: Folder, manifest: Manifest) -> None:
 
 def versions() -> dict[str, str]:
     """Return the versions of everything that has a bearing on the rows."""
-    libraries = {name: version(name) for name in ("numpy", "scipy", "numba", "llvmlite", "pyarrow")}
+    libraries = {name: version(name) for name in ("numpy", "scipy", "llvmlite", "pyarrow")}
     return {"simest": simest.__version__, "python": platform.python_version()} | libraries
 
 

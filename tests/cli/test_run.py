@@ -126,7 +126,7 @@ def test_help_and_config_errors_import_nothing_heavy(simest, arguments):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "simest.cli" in imported
-    assert not imported & {"ray", "numba", "pandas", "pyarrow", "scipy", "duckdb", "matplotlib"}
+    assert not imported & {"ray", "llvmlite", "pandas", "pyarrow", "scipy", "duckdb", "matplotlib"}
 
 
 def test_run_report_status_and_replay(simest, tmp_path):

@@ -78,7 +78,7 @@ import simest
 from simest.kernels.binding import bind
 from simest.kernels.codegen.build import build
 from simest.methods import METHODS
-from simest.kernels.cache import target_machine
+from simest.kernels.compiler.object_code import target_machine
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 structure = simest.load_model(json.loads(sys.argv[1])).structure

@@ -16,7 +16,7 @@ binding = bind(model.structure, data)
 kernel = kernel_for(model.structure, binding.traits, model.method)
 arguments = binding, model.values, np.zeros((3, 3)), np.zeros(3, int)
 print(np.isfinite(kernel.describe(*arguments)[0]).all(), np.isnan(vars(kernel.machine)["_saved"]).all())
-for name in ("state", "clock"):  # a generated function meets the first, and one of numba's the second
+for name in ("state", "clock"):  # a generated function meets the first, and a compiled one the second
     whole = vars(kernel.machine)["_" + name]
     kernel.machine.point(**{name: new_run(len(whole) - 1)})
     try:

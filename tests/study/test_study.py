@@ -175,7 +175,7 @@ def test_a_faulty_study_is_refused_before_anything_heavy_is_imported():
     script = (
         "import sys, simest\n"
         "try: simest.Study(model='oral1', design='rich', factors={'N': [9]}, truth={'TVCL': -1})\n"
-        "except simest.StudyError: print(sorted({'numba', 'pandas', 'pyarrow', 'scipy'} & set(sys.modules)))"
+        "except simest.StudyError: print(sorted({'llvmlite', 'pandas', 'pyarrow', 'scipy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "[]"
 

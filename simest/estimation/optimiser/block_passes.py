@@ -26,13 +26,7 @@ def work_on(s: Search, block: int, task: int) -> None:
         if task in (RESTART_AT_ZERO, RESTART_WIDELY):
             restart_block(s, block, group, task == RESTART_WIDELY)
         elif task >= ADAPT:
-            call(
-                s.integrate,
-                s.anchor,
-                s.anchor,
-                s.quadrature,
-                (block * s.machine.class_count + group) * TASK_COUNT + task,
-            )
+            call(s.integrate, s.quadrature, (block * s.machine.class_count + group) * TASK_COUNT + task)
         else:
             evaluate_block(s, block, group, task == WARM_EBES)
 

@@ -135,7 +135,7 @@ class Program:
             builder.ret_void()
             return
         builder.ret(ir.IntType(1)(0))
-        # See `bounds_checks.call_generated`. The lengths are known only now, so the check is put in front.
+        # See `pointers.Access.call_address`. The lengths are known only now, so the check is put in front.
         body, is_short = emitted.blocks[0], ir.IntType(1)(0)
         builder.position_at_end(emitted.insert_basic_block(0))
         for region, end in zip(regions, emitted.args[len(regions) :], strict=True):

@@ -1,1 +1,1 @@
-"""Lanes of subjects: vector arithmetic, shared memory, and their types for numba."""
+"""Lanes of subjects: vector arithmetic, shared memory, and the words that compiled functions have for them."""

@@ -131,3 +131,18 @@ def new_run(*shape: int, make: Callable[[int], Floats] = np.zeros) -> Floats:
     spare = np.full(size + WIDTH, np.nan) if CHECKED and make is np.empty else make(size + WIDTH)
     start = -spare.ctypes.data // 8 % WIDTH
     return spare[start : start + size].reshape(*shape, WIDTH)
+
+
+FAULT_HANDLER = "simest.report_fault"
+FAULTS: list[str] = []  # in checked mode, the first function that has reached outside an array
+_SPARE = new_run(1)
+
+
+@ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
+def _report_fault(function: bytes) -> int:
+    """Note a bad access, and return an address at which it does no harm."""
+    FAULTS[:] = FAULTS or [function.decode()]
+    return _SPARE.ctypes.data
+
+
+llvm.add_symbol(FAULT_HANDLER, ctypes.cast(_report_fault, ctypes.c_void_p).value)

@@ -1,4 +1,4 @@
-"""Vector arithmetic as LLVM instructions, shared by generated functions and by numba's lanes."""
+"""Vector arithmetic as LLVM instructions, shared by generated and by compiled functions."""
 
 import math
 from collections.abc import Callable, Sequence
