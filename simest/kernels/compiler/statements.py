@@ -59,8 +59,8 @@ class Definition(Expressions):
                 for target, value in zip(targets, [self.value(source) for source in sources], strict=True):
                     self._assign(target, value)
             case ast.Assign([ast.Tuple()] as targets, ast.IfExp(condition, one, other)):
-                yes_and_no = ([ast.copy_location(ast.Assign(list(targets), own), node)] for own in (one, other))
-                self._statement(ast.If(condition, *yes_and_no))
+                if_so, if_not = (ast.copy_location(ast.Assign(list(targets), own), node) for own in (one, other))
+                self._statement(ast.If(condition, [if_so], [if_not]))
             case ast.Assign(targets, source):
                 value = self.value(source)
                 for target in targets:
@@ -120,7 +120,7 @@ class Definition(Expressions):
         self, limits: list[Value], target: ast.expr, body: list[ast.stmt], item: Callable[[Value], Value]
     ) -> None:
         """Run the body for the item at each number of a range."""
-        start, stop, step, *_ = *[constant(0)] * (len(limits) == 1), *limits, constant(1)
+        start, stop, step = (constant(0), *limits, constant(1)) if len(limits) == 1 else (*limits, constant(1))[:3]
         if not step.known:
             raise TypeError("the step of a range must be a constant")
         counter = Place(INT, self.allocate(INT))

@@ -138,11 +138,11 @@ FAULTS: list[str] = []  # in checked mode, the first function that has reached o
 _SPARE = new_run(1)
 
 
-@ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
 def _report_fault(function: bytes) -> int:
     """Note a bad access, and return an address at which it does no harm."""
     FAULTS[:] = FAULTS or [function.decode()]
     return _SPARE.ctypes.data
 
 
-llvm.add_symbol(FAULT_HANDLER, ctypes.cast(_report_fault, ctypes.c_void_p).value)
+_HANDLER = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(_report_fault)
+llvm.add_symbol(FAULT_HANDLER, ctypes.cast(_HANDLER, ctypes.c_void_p).value)
