@@ -32,7 +32,7 @@ def modules_for(entry: Function) -> list[str]:
 @cache
 def _module(name: str) -> tuple[str, list[str]]:
     """Return a module's text, and the names of the others that it calls."""
-    own = [function for function in IS_INLINED if function.__module__ == name]
+    own = [function for function in list(IS_INLINED) if function.__module__ == name]
     functions = [function for function in own if not IS_INLINED[function]]
     public = {function for function in functions if not function.__name__.startswith("_")}
     public |= {
