@@ -1,4 +1,4 @@
-"""The long checks of docs/optimal-design.md.
+"""The long checks of docs/method.md, under "Expected information".
 
 python -m scripts.design_checks seeds     the optimum from 20 seeds, against the best that PopED's cases record
 python -m scripts.design_checks exact     the exact information, against the covariance of 2,000 exact fits

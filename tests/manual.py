@@ -63,8 +63,6 @@ GIVEN = {
     "data.md": [write_trial],
     "from-nonmem.md": [write_trial],
     "fitting.md": [write_trial],
-    "nonmem-files.md": [write_trial],
+    "psn-tools.md": [write_trial, write_alternatives],
     "reports.md": [write_trial, write_results],
-    "scm.md": [write_trial],
-    "sse-bootstrap-vpc.md": [write_trial, write_alternatives],
 }

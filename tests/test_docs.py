@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 TEXTS = {name: path.read_text("utf-8") for name, path in PAGES.items()}
 UNRUN = {  # the page and a piece of each block that needs a cluster, or a study or benchmark at its full size
-    "clusters.md": ["scripts.fault_drill", "scripts.scaling", "sbatch ", "docker compose"],
+    "clusters.md": ["scripts.fault_drill", "sbatch ", "docker compose"],
     "hui-lam.md": ["study=hui_lam", 'parts["plain"]', "look_up("],
     "keizer.md": ["study=keizer"],
     "nonmem-agreement.md": ["scripts.agreement"],
