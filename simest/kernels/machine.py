@@ -70,6 +70,8 @@ class Solver(Struct):
     delicate_count: int
     drug: Indices  # the integrated states that have the doses' unit
     drug_count: int
+    capped: Indices  # for each cap, its integrated state. See `slope_functions.caps_in`
+    cap_count: int
     hazard_count: int  # the last of the integrated states are the hazards' integrals
     previous_count: int
     switch_count: int
@@ -92,6 +94,7 @@ class Solver(Struct):
     taylor: Routine = generated("state", "sum")  # sum = state + offset A sum
     slope: Routine = generated("visible", "integrated", "result")  # span times the rates of change at `now`
     jacobian: Routine = generated("visible", "integrated", "result")
+    beyond_caps: Routine = generated("visible", "integrated", "result")  # each capped state less its cap
     transit: Routine = generated("dose", "result")  # add the input from the dose `signal` intervals before the next
     limit_step: Routine = generated()  # set `longest`, from `now`
     slide: Routine = generated("visible", "integrated", "result")  # keep to the switches that are SLIDING
@@ -205,6 +208,7 @@ class Machine(Struct):
     stages: Run = _scratch(lambda s: 10 * s.integrated_count * s.jet_size)
     peaks: Run = _scratch(lambda s: s.integrated_count * s.jet_size)
     expected: Run = _scratch(lambda s: s.integrated_count)  # a size that each will reach, if it starts from 0
+    excess: Run = _scratch(lambda s: 2 * s.cap_count)  # over the caps, at a step's start and then at its end
     matrix: Run = _scratch(lambda s: s.integrated_count**2)
     pace: Run = _scratch(lambda s: 1)  # the integrator's next step
     largest: Run = _scratch(lambda s: 1)  # the largest amount so far

@@ -122,6 +122,41 @@ def test_other_saturated_flows_stop_too(slope, limit):
 
 @few
 @seeds
+def test_saturation_stops_at_a_cap(seed):
+    subjects = drawn(seed, VM=(2, 40), KM=(1e-9, 1), END=(0.1, 300), CAP=(70, 400))
+    spec = {"ode": {"a": "VM * (CAP - a) / (KM + CAP - a)"}, "observe": "a"}
+    vm, km, end, cap = pd.DataFrame(subjects).to_numpy().T
+    expected = cap - km * wrightomega(np.log((cap - 60) / km) + (cap - 60 - vm * end) / km)
+    np.testing.assert_allclose(predict(spec, map(dose_then_sample, subjects)), expected, rtol=1e-6)
+
+
+@few
+@seeds
+@pytest.mark.parametrize(
+    ("ode", "limit"),
+    [
+        ({"a": "VM * (1 - a / 85) ** 2 / ((KM / 85) ** 2 + (1 - a / 85) ** 2)"}, 85),
+        ({"a": "-VM * (a - 25) / (KM + a - 25)"}, 25),
+        ({"a": "VM * (85 - a) / (KM + 85 - a) - 0.01 * a"}, 85),
+        ({"a": "VM * (110 - a - b) / (KM + 110 - a - b)", "b": "VM * (110 - a - b) / (KM + 110 - a - b)"}, 85),
+    ],
+)
+def test_other_flows_stop_at_their_caps(ode, limit, seed):
+    subjects = drawn(seed, VM=(2, 40), KM=(1e-8, 1e-4), END=(50, 300))
+    found = predict({"ode": ode, "observe": "a"}, map(dose_then_sample, subjects))
+    np.testing.assert_allclose(found, limit, rtol=1e-5)
+
+
+def test_a_divisor_whose_root_is_harmless_is_passed():
+    subjects = drawn(5, K=(0.5, 2))
+    duration = quad(lambda a: np.expm1((a - 50) / 9) / (a - 50), 31, 60, points=[50])[0]
+    spec = {"ode": {"a": "-K * (a - 50) / (exp((a - 50) / 9) - 1)"}, "observe": "a"}
+    found = predict(spec, [dose_then_sample(own | {"END": duration / own["K"]}) for own in subjects])
+    np.testing.assert_allclose(found, 31, rtol=1e-6)
+
+
+@few
+@seeds
 def test_a_steady_state_that_takes_years_is_found(seed):
     spec = {"ode": {"a": "-0.3 * a", "b": "KOUT * (a / (4 + a) - b)"}, "initial": {"b": 1}, "observe": "b"}
     subjects = drawn(seed, KOUT=(1e-7, 0.05))

@@ -65,12 +65,13 @@ class Dynamics(Jets):
         s.controlled = sum(len(i) <= 1 and all(m < self.order.inner for m in i) for i in layout.integrated)
         s.delicate_count, s.drug_count, s.switch_count = len(system.delicate), len(system.drug), len(system.switches)
         s.is_driven, s.reads_time, s.hazard_count = system.is_driven, system.reads_time, len(system.accrued)
-        s.previous_count = len(system.previous)
+        s.previous_count, s.cap_count = len(system.previous), len(slopes.caps)
         s.point(
             starts=np.array([layout.starts[state] for state in system.linear]),
             products=np.array(products),
             delicate=np.array([integrated.index(state) for state in system.delicate]),
             drug=np.array([integrated.index(state) for state in system.drug]),
+            capped=np.array([integrated.index(state) for state, _ in slopes.caps]),
             switch_kinds=np.array(slopes.kinds),
         )
         return s

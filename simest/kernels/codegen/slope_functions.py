@@ -11,6 +11,7 @@ from simest.model.graph import (
     ONE,
     ZERO,
     Expr,
+    affine,
     choose,
     equal,
     larger,
@@ -25,6 +26,32 @@ from simest.model.graph import (
 from simest.model.structure import TIME
 
 ROUNDED_ZERO = -1e-14  # a hazard below this is negative, and leaves the states without a value
+
+
+def caps_in(slopes: Amounts, own: Amounts) -> list[tuple[Expr, Expr]]:
+    """Return the levels at which a flow may saturate, each as a state and its excess over the level.
+
+    They are the roots of the differences within divisors, such as `KM + CAP - a`. `own` has the states' variables.
+    """
+    varying, unknowns = dependents(slopes.values(), own.values()), set(own.values())
+    stack = [n.args[1] for n in ordered(slopes.values()) if n.op == "div" and n.args[1] in varying]
+    caps, seen = [], set()
+    while stack:
+        if (level := stack.pop()) in seen:
+            continue
+        seen.add(level)
+        if (form := affine(level, unknowns)) is None:
+            stack += [arg for arg in level.args if arg in varying]
+        elif _subtracts(level):
+            for state, amount in own.items():
+                if amount in form and (len(form) > 2 or form[ONE] is not ZERO):
+                    caps.append((state, level * (1 / form[amount])))
+    return caps
+
+
+def _subtracts(expression: Expr) -> bool:
+    powers = {n for n in ordered([expression]) if n.op == "exp"}
+    return any(n.op == "neg" or (n.op == "const" and n.label < 0) for n in ordered([expression], powers))
 
 
 class Slopes:
@@ -52,6 +79,7 @@ class Slopes:
             switch.held: equal(slot, 1) if k in self.pushes else slot
             for k, (switch, slot) in enumerate(zip(self.switches, jets.frame.held, strict=True))
         }
+        self.caps = caps_in(self.slopes, self.own)
 
     def define(self) -> None:
         self._define_slopes()
@@ -60,6 +88,9 @@ class Slopes:
             instant = machine.INSTANT * (magnitude(jets.now) + magnitude(jets.span))
             longest = longest_step(self._held([*self.slopes.values(), *self.levels]), jets.now, instant)
             jets.define(Solver.limit_step, {frame.longest: longest})
+        if self.caps:
+            excesses = self._held([excess for _, excess in self.caps])
+            jets.define(Solver.beyond_caps, {variable("result", k): entry for k, entry in enumerate(excesses)})
         if self.switches:
             self._define_margins()
         if self.pushes:

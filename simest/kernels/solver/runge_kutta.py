@@ -122,7 +122,7 @@ def _error_ratio(m: Machine, s: Solver, errors: Run) -> Lanes:
     """Return the largest error over what is allowed.
 
     A state that has all but vanished needs no relative accuracy, unless a delicate one has faded as far. Nor does
-    one that has barely begun to rise to what is `expected` of it.
+    one that has barely begun to rise to what is `expected` of it. Next to a cap, the distance from it is what counts.
     """
     state, trial = m.state + s.linear_size, m.stages + TRIAL * s.integrated_count * s.jet_size
     worst, spoilt, floor = splat(0.0), splat(0.0), splat(NEGLIGIBLE)
@@ -139,6 +139,10 @@ def _error_ratio(m: Machine, s: Solver, errors: Run) -> Lanes:
         for c in range(1, controlled):
             own = larger(peaks[c], abs(trial[at + c])) + 1e-3 * scale
             worst = larger(worst, abs(errors[at + c]) / (allowance * own))
+    for k in range(s.cap_count):
+        at, excess = s.capped[k] * s.jet_size, m.excess[k]
+        scale = larger(abs(excess), abs(excess + trial[at] - state[at])) + NEGLIGIBLE * abs(state[at]) + 1e-300
+        worst = larger(worst, where(scale < 0.1 * abs(state[at]), abs(errors[at]) / scale, 0.0))
     return worst * (1.0 / m.tolerance) + spoilt
 
 

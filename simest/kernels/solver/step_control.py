@@ -4,7 +4,7 @@ Each lane has its own step. The explicit method is the default, and a block that
 one. A lane that cannot be integrated becomes NaN and holds up no other.
 
 A step's error only shows what its stages see. So steps are also kept short enough to see each dose and pulse, and are
-taken back if they pass a switch, a pole, or a zero that a state cannot cross.
+taken back if they pass a switch, a pole, or a zero or cap that a state cannot cross.
 """
 
 import numpy as np
@@ -19,6 +19,7 @@ from simest.kernels.solver.switch_margins import accept_margins, share_before_sw
 MOST_STEPS = 20_000  # per span
 STABLE = 3.0  # the longest explicit step, times the largest eigenvalue
 BRIEF = 1e-10  # no precaution asks for a smaller share of the span
+ROUNDING = 4e-15  # relative: a few of a number's last digits
 
 # The first share of a span that starts at a pole, and a double exponential rule for it in the log of the time.
 ONSET = 1e-8
@@ -47,6 +48,8 @@ def integrate(m: Machine, s: Solver, watches: bool) -> Lanes:
         if any_of(~(spoilt == 0.0)):
             done, wish = _leave_pole(m, s, ~(spoilt == 0.0)), where(spoilt == 0.0, wish, 0.5 * ONSET)
     stiffness, negatives = where(done < 1.0, m.stiffness[0], 0.0), m.negatives[0]
+    if s.cap_count:
+        call(s.beyond_caps, m.frame, m.visible, state, m.excess)
     if not any_of(stiffness > 100.0):
         m.is_stiff = 0
     if m.is_stiff:  # an implicit step would damp a dose away before the other states had felt it
@@ -78,12 +81,16 @@ def integrate(m: Machine, s: Solver, watches: bool) -> Lanes:
         is_suspect = ~(new_negatives == negatives)
         for i in range(s.integrated_count):
             is_suspect |= state[i * s.jet_size] * trial[i * s.jet_size] < 0.0
-        if watches or any_of(accurate & is_suspect):
+        if watches or s.cap_count or any_of(accurate & is_suspect):
             share = where((new_negatives == negatives) | (h < BRIEF), _share_before_zero(m, s), 0.5)
+            if s.cap_count:
+                share = smaller(share, _share_before_cap(m, s, done, h))
             if watches:
                 share = smaller(share, share_before_switch(m, s, h, left, accurate & (share == 1.0)))
             accepted = accurate & (share == 1.0)
             cap, is_capped = where(accurate & ~accepted, share * h, INFINITY), True
+            for k in range(s.cap_count):
+                m.excess[k] = where(accepted, m.excess[s.cap_count + k], m.excess[k])
         for k in range(size):
             state[k] = where(accepted, trial[k], state[k])
             m.stages[k] = where(accepted, m.stages[6 * size + k], m.stages[k])
@@ -168,6 +175,34 @@ def _share_before_zero(m: Machine, s: Solver) -> Lanes:
         at = i * s.jet_size
         is_wrong = _changes_sign(m, s, i) & (slopes[at] * trial[at] <= 0.0)
         share = where(is_wrong, smaller(share, larger(0.9 * state[at] / (state[at] - trial[at]), 0.01)), share)
+    return share
+
+
+@compiled
+def _share_before_cap(m: Machine, s: Solver, done: Lanes, h: Lanes) -> Lanes:
+    """Return 1, or a share of the step that stops short of a cap where the slope is not what the step took it for."""
+    size, share = s.integrated_count * s.jet_size, splat(1.0)
+    state, trial = m.state + s.linear_size, m.stages + TRIAL * size
+    there, slopes = m.stages + BASE * size, m.stages + ERROR * size
+    call(s.beyond_caps, m.frame, m.visible, trial, m.excess + s.cap_count)
+    for k in range(s.cap_count):
+        at, before, after = s.capped[k] * s.jet_size, m.excess[k], m.excess[s.cap_count + k]
+        if any_of(before * after < 0.0):
+            reached = before / (before - after)
+            nearly = reached - ROUNDING * abs(state[at] / (before - after))  # on the cap, a slope may be 0 / 0
+            for j in range(size):
+                there[j] = state[j] + nearly * (trial[j] - state[j])
+            slope(m, s, there, slopes)
+            surprise = abs(h * slopes[at] - (trial[at] - state[at]))
+            is_wrong = (before * after < 0.0) & (surprise > 0.5 * abs(before - after))
+            share = where(is_wrong, smaller(share, larger(0.9 * reached, 0.01)), share)
+            has_arrived = is_wrong & (abs(before) < 250.0 * ROUNDING * abs(state[at]))
+            if any_of(has_arrived):  # no step can come nearer, so the next starts on the cap
+                state[at] -= where(has_arrived, before, 0.0)
+                m.excess[k] = where(has_arrived, 0.0, before)
+                look(m, s, done)
+                slope(m, s, state, m.stages)
+                look(m, s, done + h)
     return share
 
 
