@@ -1,4 +1,4 @@
-"""Choose a corpus of public control streams, without trying to read any, and write their addresses.
+"""Choose public control streams, without trying to read any, and add their addresses to the corpus.
 
     python -m scripts.streams.choose CLONES
 
@@ -27,10 +27,11 @@ def code_lines(text: str) -> frozenset[str]:
     return frozenset(re.sub(r"[\d.\s]+", "", line) for line in text.upper().splitlines()) - {""}
 
 
-def choose(clones: Path) -> list[tuple[str, str, str]]:
-    """Return each stream's repository, commit and path. A repository's streams are tried in the order of a hash."""
-    chosen, seen = [], list[frozenset[str]]()
-    for clone in sorted(clones.iterdir()):
+def choose(clones: Path, old: list[list[str]]) -> list[tuple[str, str, str]]:
+    """Return each new stream's repository, commit and path. A repository's streams are tried in the order of a hash."""
+    chosen, used = [], {name.replace("/", "+") for name, _, _ in old}
+    seen = [code_lines(git(clones / name.replace("/", "+"), "show", f"{commit}:{path}")) for name, commit, path in old]
+    for clone in sorted(clone for clone in clones.iterdir() if clone.name not in used):
         commit, first = git(clone, "rev-parse", "HEAD").strip(), len(seen)
         found = git(clone, "grep", "-zIliE", r"^\s*\$(PK|PRED)\b", commit, "--", ":(icase)*.mod", ":(icase)*.ctl")
         paths = [name.partition(":")[2] for name in found.split("\0") if name and name.isascii()]
@@ -46,5 +47,6 @@ def choose(clones: Path) -> list[tuple[str, str, str]]:
 
 
 if __name__ == "__main__":
-    with ADDRESSES.open("w", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([("repository", "commit", "path"), *choose(Path(sys.argv[1]))])
+    with ADDRESSES.open("r+", newline="") as file:
+        new = choose(Path(sys.argv[1]), list(csv.reader(file))[1:])
+        csv.writer(file, lineterminator="\n").writerows(new)
