@@ -4,12 +4,14 @@ import ctypes
 import hashlib
 import json
 import os
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -39,6 +41,11 @@ class Library:
 
     def address(self, symbol: str) -> int:
         return int(self._engine.get_function_address(symbol))
+
+
+# Threads that ask at once get one library: the callers' caches would drop a second while its addresses are in use.
+_LOADED: WeakValueDictionary[bytes, Library] = WeakValueDictionary()
+_LOADING = threading.Lock()
 
 
 @cache
@@ -82,7 +89,8 @@ def _library(key: str, packages: Sequence[str], build: Callable[[], tuple[list[b
                     objects, description = build()
                     content = json.dumps([description, [*map(len, objects)]]).encode() + b"\n" + b"".join(objects)
                     _write(path, content)
-        return Library(content)
+        with _LOADING:
+            return _LOADED.get(content) or _LOADED.setdefault(content, Library(content))
     except OSError as error:
         raise SimestError(
             f"The cache of compiled code, {path.parent}, cannot be used: {error.strerror}. "

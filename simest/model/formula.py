@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import threading
 import warnings
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -14,6 +15,7 @@ from simest.model import graph
 from simest.model.graph import Evaluator, Expr, apply, equal, less, lift, select
 
 MAX_LENGTH = 20_000
+_FILTERS = threading.Lock()  # of warnings, which all threads share
 
 _ARITHMETIC: dict[type, Callable[..., Expr]] = {
     ast.Add: operator.add,
@@ -66,7 +68,7 @@ class Formula:
                 f"{place} is {text!r:.60}. Write a number, or an expression of at most {MAX_LENGTH:,} characters."
             )
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with _FILTERS, warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(" ".join(str(text).split()), mode="eval")
             self.graph = lift(text) if isinstance(text, float) and math.isfinite(text) else self._build(tree.body)
         except SyntaxError as error:

@@ -2,6 +2,7 @@
 
 import math
 import struct
+import threading
 import zlib
 from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from importlib import import_module
@@ -71,6 +72,7 @@ class Expr:
 
 
 _KNOWN: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+_ADDING = threading.Lock()
 
 
 def node(op: str, args: tuple[Expr, ...] = (), label: Hashable = None) -> Expr:
@@ -81,7 +83,8 @@ def node(op: str, args: tuple[Expr, ...] = (), label: Hashable = None) -> Expr:
         found = Expr()
         found.op, found.args, found.label = op, args, label
         found.rank = hash((zlib.crc32(f"{op}{label!r}".encode()), *(arg.rank for arg in args)))
-        _KNOWN[key] = found
+        with _ADDING:  # another thread may have made the same
+            found = _KNOWN.setdefault(key, found)
     return found
 
 
