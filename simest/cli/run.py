@@ -1,6 +1,7 @@
 """`simest run`: simulate and fit a study."""
 
 import argparse
+import time
 from pathlib import Path
 
 from simest.documents import CONF
@@ -10,7 +11,7 @@ _EPILOG = """\
 overrides (Hydra's grammar, with no prefix):
   study=NAME         a packaged study: {studies}
   out=DIR            a folder or s3://bucket/folder (results/<name of the study>)
-  workers=N          Ray actors; 0 runs in this process (every CPU, unless the study is small)
+  workers=N          Ray actors; 0 runs in this process (this process, then Ray if that is quicker)
   address=HOST:PORT  a Ray cluster, or auto (RAY_ADDRESS, or else a Ray on this machine)
   seed=S             the study's seed
   sample=0.01        run a random share of the scenarios; a later full run reuses it
@@ -23,7 +24,7 @@ The same command again finishes what is missing."""
 
 
 def main(arguments: list[str]) -> None:
-    given = _parser().parse_intermixed_args(arguments)
+    began, given = time.perf_counter(), _parser().parse_intermixed_args(arguments)
     files = [word for word in given.words if ("=" not in word and not word.startswith("~")) or Path(word).is_file()]
     if len(files) > 1:
         raise StudyError(f"'{files[0]}' and '{files[1]}' both look like study files. Write an override as KEY=VALUE.")
@@ -56,7 +57,7 @@ def main(arguments: list[str]) -> None:
 
     from simest.runner import run_all
 
-    run_all(list(zip(studies, options, strict=True)))
+    run_all(list(zip(studies, options, strict=True)), began)
 
 
 def _quoted(word: str) -> str:

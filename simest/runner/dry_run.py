@@ -1,96 +1,114 @@
 """A dry run: the count of fits, and the time and disk that a trial of a few of them predicts."""
 
-import os
-import random
+import tempfile
 import time
-from statistics import fmean
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
-import psutil
-import pyarrow as pa
 from tqdm import tqdm
 
 from simest.runner.backlog import Backlog
-from simest.runner.executor import RAY_FITS, RAY_SECONDS, attached
+from simest.runner.crew import Compiling
+from simest.runner.executor import Start, attached, start_of
 from simest.runner.options import RunOptions
+from simest.runner.pace import LONG_SECONDS, RAY_START, RAY_STOP, Work, cores_of, most_threads
+from simest.runner.targets import Target, opened, store_predictions
+from simest.runner.trial import Trial, trial_of
 from simest.runner.worker import engine_faults
-from simest.store.part_writer import join, parquet_writer, without_partition
-from simest.store.pieces import Tables
-from simest.study import Replicator
+from simest.store.folder import Folder
 
-TRIAL_SECONDS, TRIAL_REPLICATES = 4.0, 4
-FEWEST_SCENARIOS = 8  # tried even past TRIAL_SECONDS, up to ten times that: a grid's costs can differ a hundredfold
-SECOND_THREAD = 0.2  # what a core's second hardware thread adds, as a share of the first
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples cover a grid evenly, wherever the trial stops
+TRIAL_SECONDS = 4.0
+REHEARSED_SECONDS = 600.0  # of fitting; the pages of a longer study are lost in its error
+WRITINGS = 3  # a row is staged, read back and encoded
+READINGS = 10  # what a report's queries take over a row, as a multiple of encoding it
 
 
-def forecast(backlogs: list[Backlog], options: RunOptions) -> str:
-    """Return what running these backlogs would take. Nothing is written."""
-    seconds = size = 0.0
+def forecast(targets: list[Target], backlogs: list[Backlog], options: RunOptions, checking: float) -> str:
+    """Return what running these backlogs would take, after `checking` seconds. Their stores are not written."""
     own = [backlog for backlog in backlogs if not backlog.holds_refits]
     missing, total = sum(backlog.to_run for backlog in own), sum(backlog.study.fit_count for backlog in own)
-    refits = sum(backlog.to_run for backlog in backlogs) - missing
-    for backlog in backlogs:
-        if backlog.to_run:
-            with engine_faults():
-                fit_seconds, fit_bytes = _trial(backlog, TRIAL_SECONDS / len(backlogs))
-            seconds += backlog.to_run * fit_seconds
-            size += backlog.to_run * fit_bytes
-    small = missing < RAY_FITS and seconds < RAY_SECONDS and not options.workers and not attached(options)
-    if options.workers == 0 or small:
-        workers, elapsed = 1, seconds
-    else:
-        workers, cores = _capacity(options, max(backlog.positions for backlog in backlogs))
-        elapsed = RAY_SECONDS + seconds / cores
-    besides = f", with {refits:,} exact refits" if refits else ""
-    return (
+    fits = sum(backlog.to_run for backlog in backlogs)
+    starts = {start_of(one.study, options, fits, one.interrupted) for one in backlogs if one.to_run}
+    threads = most_threads() if starts == {Start.THREADS} else 1
+    with Compiling().watched() as compiling:
+        with engine_faults():
+            budget = TRIAL_SECONDS / len(backlogs)
+            trials = {one: trial_of(one.study, budget, threads, compiling) for one in backlogs if one.to_run}
+        costs = {one: one.to_run * (trial.fitting + WRITINGS * trial.writing) for one, trial in trials.items()}
+        seconds, here = sum(costs.values()), sum(cost / trials[one].speedup for one, cost in costs.items())
+        work, datasets = Work(seconds, seconds / here if here else 1), max(one.positions for one in backlogs)
+        if Start.RAY in starts or (options.workers is None and work.is_for_ray(datasets)):
+            workers, fitting = _on_ray(work, options, datasets, at_once=Start.RAY in starts)
+        else:
+            workers, fitting = min(threads, datasets) if work.speedup > 1 else 1, work.here
+        reporting = 0.0
+        if options.report:
+            reporting = READINGS * sum(one.study.fit_count * trial.writing for one, trial in trials.items())
+            if fitting < REHEARSED_SECONDS:
+                before = compiling.seconds
+                reporting += _report_seconds(targets, trials) - (compiling.seconds - before)
+
+    elapsed = checking + fitting + reporting
+    besides = f", with {fits - missing:,} exact refits" if fits > missing else ""
+    lines = [
         f"Dry run: {total:,} fits in {sum(backlog.study.scenario_count for backlog in own):,} scenarios; "
-        f"{total - missing:,} are stored and {missing:,} are to run{besides}.\n"
-        f"Estimated time: {_duration(elapsed)} with {workers} worker{'s' * (workers > 1)} on CPUs like this "
-        f"machine's ({_duration(seconds)} with one), without compiling and the report.\n"
-        f"Estimated disk: {tqdm.format_sizeof(size, 'B')}."
-    )
+        f"{total - missing:,} are stored and {missing:,} are to run{besides}.",
+        f"Estimated time: {_duration(elapsed)} in all, on CPUs like this machine's. The fits take {_duration(fitting)} "
+        f"with {workers} worker{'s' * (workers > 1)}{f' ({_duration(seconds)} with one)' * (workers > 1)}.",
+    ]
+    if compiling.seconds:
+        lines.append(
+            f"With compiling: {_duration(elapsed + compiling.seconds)}. This dry run has done that for this machine."
+        )
+    size = sum(one.to_run * trial.size for one, trial in trials.items())
+    return "\n".join([*lines, f"Estimated disk: {tqdm.format_sizeof(size, 'B')}."])
 
 
-def _capacity(options: RunOptions, datasets: int) -> tuple[int, float]:
-    """Return the workers that Ray would keep busy, and how many times as fast as one they are together."""
+def _on_ray(work: Work, options: RunOptions, datasets: int, at_once: bool) -> tuple[int, float]:
+    """Return the workers that Ray would keep busy, and the time with its start and its end."""
     from simest.runner.cluster import local_cpus
 
     workers = min(options.workers or local_cpus(), datasets)
-    busy = workers if attached(options) else min(workers, local_cpus())
-    cores = psutil.cpu_count(logical=False) or busy
-    if attached(options):  # a cluster's CPUs are hardware threads, and Ray fills them all
-        cores = max(busy * cores // (os.cpu_count() or 1), 1)
-    return workers, min(busy, cores) + SECOND_THREAD * max(busy - cores, 0)
+    cores = cores_of(workers if attached(options) else min(workers, local_cpus()), on_cluster=attached(options))
+    if not at_once:
+        return workers, work.on_ray(cores)
+    is_worth_timing = not attached(options) and work.seconds / cores < LONG_SECONDS
+    return workers, work.seconds / cores + (
+        _ray_seconds(min(workers, local_cpus())) if is_worth_timing else RAY_START + RAY_STOP
+    )
 
 
-def _trial(backlog: Backlog, budget: float) -> tuple[float, float]:
-    """Return the seconds and the bytes for one fit, from scenarios spread over the grid."""
-    study, draws = backlog.study, random.Random(0)
-    replicator = Replicator(study)
-    replicator.warm()
-    chunks: list[Tables] = []
-    count, fewest = 1, min(FEWEST_SCENARIOS, study.scenario_count)
-    visits: dict[int, list[float]] = {}  # each scenario's seconds for a dataset
+def _ray_seconds(workers: int) -> float:
+    """Return how long this machine takes to start a Ray with so many actors, and to stop it."""
     began = time.perf_counter()
-    while (spent := time.perf_counter() - began) < budget * (1 if len(visits) >= fewest else 10) or not chunks:
-        k = int((0.5 + len(chunks) * _GOLDEN) % 1 * study.scenario_count)
-        first = draws.randrange(study.replicates - count + 1)
-        chunks.append(replicator.run([(study.scenario(k), range(first, first + count), study.fit_names)]))
-        each = (time.perf_counter() - began - spent) / count
-        visits.setdefault(k, []).append(each)
-        count = min(study.replicates, TRIAL_REPLICATES) if each < budget / 200 else 1
-        if len(chunks) >= backlog.positions and len(visits) >= fewest:
-            break
-    tables, size = join(chunks, study.schemas), 0
+    import ray
+
+    from simest.runner.actor import StudyActor
+    from simest.runner.cluster import connect
+
+    with connect("local"):
+        remote: Any = ray.remote(num_cpus=0)(StudyActor)
+        actors = [remote.remote("") for _ in range(workers)]
+        ray.get([actor.__ray_ready__.remote() for actor in actors])
+    return time.perf_counter() - began
+
+
+def _report_seconds(targets: list[Target], trials: dict[Backlog, Trial]) -> float:
+    """Return the time for a report on the trials' rows, which has the figures that the real one will have."""
     began = time.perf_counter()
-    for rows in tables.values():
-        stream = pa.MockOutputStream()
-        with parquet_writer(stream, without_partition(rows.schema)) as writer:
-            writer.write_table(rows.combine_chunks().select(writer.schema.names))
-            size += stream.size()  # before the footer, which a real part shares among thousands of fits
-    fits = len(tables["fits"])
-    fitting = fmean(map(fmean, visits.values())) / len(study.fit_names)
-    return fitting + (time.perf_counter() - began) / fits, size / fits
+    from simest.report import write_report
+
+    rows = {backlog.study: trial.rows for backlog, trial in trials.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        copies = [own._replace(folder=Folder(Path(folder, own.label))) for own in targets]
+        with opened(copies, confirm=lambda _: None) as stores:
+            for job in (own.job for own in stores.values() if own.job.study in rows):
+                job.writer.commit(0, job.study.fit_names, [rows[job.study]])
+        with suppress(Exception):  # so few rows may not bear an analysis, which says nothing against the study
+            store_predictions(copies)
+            write_report(folder)
+    return time.perf_counter() - began
 
 
 def _duration(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """Which batch comes next. Memory follows the work in hand, never the size of the grid."""
 
 import math
+import threading
 from collections import Counter, defaultdict, deque
 
 from simest.errors import StudyError
@@ -15,10 +16,13 @@ MAX_DEATHS = 8  # of one batch, outside any fit
 
 
 class Scheduler:
-    """Hands out a backlog's batches, sized by the speed seen so far, and takes back those of lost workers."""
+    """Hands out a backlog's batches, sized by the speed seen so far, and takes back those of lost workers.
+
+    Several threads may use it. `changed` is its lock, on which they can wait for a batch to come free.
+    """
 
     def __init__(self, backlog: Backlog, staged: list[Span]) -> None:
-        self._backlog = backlog
+        self._backlog, self.changed = backlog, threading.Condition()
         self._unopened = backlog.open_parts()
         self._waiting: deque[Batch] = deque()
         self._pieces: dict[int, list[Span]] = {}  # of each open part
@@ -52,8 +56,21 @@ class Scheduler:
 
     def take(self, workers: int) -> Batch | None:
         """Return the next batch for one of so many workers, or None if all that is left is under way."""
-        if not self._waiting:
-            return None
+        with self.changed:
+            return self._take(workers) if self._waiting else None
+
+    def record(self, batch: Batch, outcome: Outcome) -> None:
+        """Take note of a batch that has ended."""
+        with self.changed:
+            self._record(batch, outcome)
+            self.changed.notify_all()
+
+    def give_back(self, batch: Batch, last_fit: tuple[int, str] | None, cause: str) -> None:
+        """Take back the batch of a lost worker, which had last announced `last_fit` (a position and a name)."""
+        with self.changed:
+            self._give_back(batch, last_fit, cause)
+
+    def _take(self, workers: int) -> Batch:
         batch = self._waiting.popleft()
         size = self._size(batch, workers)
         if not batch.pieces and batch.stop - batch.start > 1.5 * size:
@@ -64,8 +81,7 @@ class Scheduler:
         spent, self._spent = tuple(self._spent), []
         return batch._replace(spent=spent)
 
-    def record(self, batch: Batch, outcome: Outcome) -> None:
-        """Take note of a batch that has ended."""
+    def _record(self, batch: Batch, outcome: Outcome) -> None:
         self.done += outcome.fitted
         self.failed += outcome.failed
         if outcome.fitted and outcome.seconds:
@@ -81,8 +97,7 @@ class Scheduler:
         self._pieces[batch.part].append((batch.start, outcome.stop))
         self._merge_if_covered(batch.part, batch.fits)
 
-    def give_back(self, batch: Batch, last_fit: tuple[int, str] | None, cause: str) -> None:
-        """Take back the batch of a lost worker, which had last announced `last_fit` (a position and a name)."""
+    def _give_back(self, batch: Batch, last_fit: tuple[int, str] | None, cause: str) -> None:
         if last_fit is None:
             if batch.deaths >= MAX_DEATHS:
                 raise StudyError(

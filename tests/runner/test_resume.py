@@ -9,6 +9,7 @@ import pytest
 
 import simest
 from scripts.fault_drill import plain_rows
+from simest.runner.trial import Trial
 from simest.store import open_store
 from simest.store.folder import Folder
 from simest.store.lease import Lease
@@ -194,14 +195,16 @@ def test_on_s3_a_stopped_run_shows_its_fits_and_can_be_overwritten(make_study, f
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({"workers": 0}, "100.0 seconds with 1 worker "),
+        ({"workers": 0}, "100.0 seconds with 1 worker."),
         ({"workers": 2}, "56.0 seconds with 2 workers"),  # with Ray's start
-        ({"workers": None}, "26.8 seconds with 8 workers"),  # a second thread is no second core
-        ({"workers": 40}, "26.8 seconds with 40 workers"),
+        ({"workers": None}, "25.8 seconds with 8 workers"),  # the driver fits for the 5 s that Ray takes to start
+        ({"workers": 40}, "26.8 seconds with 40 workers"),  # a second thread is no second core
     ],
 )
 def test_a_dry_run_counts_the_cores_that_would_work(make_study, fill, tmp_path, monkeypatch, capsys, options, expected):
-    monkeypatch.setattr("simest.runner.dry_run._trial", lambda *_: (0.5, 100))
+    monkeypatch.setattr("simest.runner.dry_run.trial_of", lambda *_: Trial(0.5, 0, 100, 1, {}))
+    monkeypatch.setattr("simest.runner.dry_run._ray_seconds", lambda _: 6)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 8)
     monkeypatch.setattr("simest.runner.cluster.local_cpus", lambda: 8)
     monkeypatch.setattr("psutil.cpu_count", lambda logical: 4)
     fill(make_study(replicates=100), tmp_path, dry_run=True, **options)
