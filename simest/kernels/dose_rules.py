@@ -108,7 +108,7 @@ def _library(
 ) -> Library:
     """The first `own` of the `names` are the model's columns. The last `depth` decisions are remembered."""
 
-    def generate() -> tuple[str, dict[str, object]]:
+    def generate() -> tuple[list[str], dict[str, object]]:
         from simest.kernels.codegen.llvm_program import Pace, Program
         from simest.kernels.codegen.special_functions import expand
 
@@ -143,7 +143,7 @@ def _library(
         outputs |= _scaled(choose(variable("next", at[AGE]), factors, ONE), names[:own], at[FACTOR])
         expanded = expand(outputs.values(), ("row", "next", "result", "frame"))
         program.define(Machine.decide, dict(zip(outputs, expanded, strict=True)), Pace.NEVER)
-        return program.text(), {"size": program.size}
+        return program.texts(), {"size": program.size}
 
     return cached_library(repr((structure.key, policies, names, own, parts, depth)), ("model", "kernels"), generate)
 

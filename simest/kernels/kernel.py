@@ -162,7 +162,7 @@ def _assemble(library: Library, description: Description) -> tuple[Machine, Solv
 
 @lru_cache(maxsize=256)
 def _library(structure: Structure, traits: Traits, method: Method | None) -> Library:
-    def generate() -> tuple[str, dict[str, object]]:
+    def generate() -> tuple[list[str], dict[str, object]]:
         from simest.kernels.codegen.build import build, build_predictor
 
         text, description = build(structure, traits, method) if method else build_predictor(structure, traits)

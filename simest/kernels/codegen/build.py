@@ -23,8 +23,8 @@ from simest.model.structure import Structure
 WORTH_SPLITTING = 1.4  # a second solver, without the outer derivatives, pays when those make the state this much larger
 
 
-def build(structure: Structure, traits: Traits, method: Method) -> tuple[str, Description]:
-    """Return the kernel's LLVM text and its description."""
+def build(structure: Structure, traits: Traits, method: Method) -> tuple[list[str], Description]:
+    """Return the kernel's LLVM modules and its description."""
     if method.is_exact and all(not endpoint.is_normal for endpoint in structure.endpoints.values()):
         method = copy.replace(method, is_laplace=True)  # FOCE has no poles, but is a fair start only with normal rows
     program = Program()
@@ -65,7 +65,7 @@ def build(structure: Structure, traits: Traits, method: Method) -> tuple[str, De
     return _finished(problem, numbers, parts, timed_modes(problem, layout))
 
 
-def build_predictor(structure: Structure, traits: Traits) -> tuple[str, Description]:
+def build_predictor(structure: Structure, traits: Traits) -> tuple[list[str], Description]:
     """Return the same for a kernel that can only describe rows, and carries no derivatives."""
     program = Program()
     problem, order = Problem(structure, traits, program, has_derivatives=False), Order(0, 1, False)
@@ -91,13 +91,13 @@ def _hoisted(solver: Solver, dynamics: Dynamics, cleared: dict[Expr, Expr], read
 
 def _finished(
     problem: Problem, numbers: dict[str, Values], parts: dict[str, list[int]], timed: list[int]
-) -> tuple[str, Description]:
+) -> tuple[list[str], Description]:
     structure, program, m = problem.structure, problem.program, problem.program.machine
     program.hoist(symbol(Machine.setup), Pace.SUBJECT, list(program.functions))
     m.parameter_count, m.free_count, m.mode_count = len(problem.parameters), len(problem.free), len(problem.modes)
     m.mixture_count, m.class_count = len(structure.mixtures), len(structure.classes)
     m.description_size = parts["slopes"][1]
-    return program.text(), Description(
+    return program.texts(), Description(
         machine=m.stored(),
         solvers=numbers,
         functions=list(program.functions),
