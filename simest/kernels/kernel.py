@@ -56,7 +56,7 @@ class Kernel:
         self.values[: len(values)] = values
         if packed is self._packed:
             return
-        self._reserve(binding, packed.longest, packed.most_doses)
+        self._reserve(binding, packed.longest, min(packed.longest, WIDTH * packed.most_doses))  # lanes may be repacked
         self._packed = packed
         m.place(rows=packed.addresses[0], block_starts=packed.addresses[1])
         m.row_size, m.block_count, m.horizon = packed.rows.shape[1], len(packed.members), packed.horizon

@@ -6,10 +6,12 @@ to the last bit for any number of threads.
 
 from simest.estimation.optimiser.ebe import evaluate_block
 from simest.estimation.optimiser.ebe_restarts import restart_block
+from simest.estimation.optimiser.screening import screen_block
 from simest.estimation.optimiser.state import (
     ADAPT,
     RESTART_AT_ZERO,
     RESTART_WIDELY,
+    SCREEN,
     SHUT_DOWN,
     TASK_COUNT,
     WARM_EBES,
@@ -25,6 +27,8 @@ def work_on(s: Search, block: int, task: int) -> None:
     for group in range(s.machine.class_count):
         if task in (RESTART_AT_ZERO, RESTART_WIDELY):
             restart_block(s, block, group, task == RESTART_WIDELY)
+        elif task == SCREEN:
+            screen_block(s, block, group)
         elif task >= ADAPT:
             call(s.integrate, s.quadrature, (block * s.machine.class_count + group) * TASK_COUNT + task)
         else:

@@ -15,7 +15,8 @@ from simest.estimation.optimiser.thread_pool import useful_threads, with_threads
 from simest.kernels.binding import Binding
 from simest.kernels.cache import entry_point
 from simest.kernels.kernel import Kernel
-from simest.kernels.simd.memory import new_run
+from simest.kernels.packing import Packed
+from simest.kernels.simd.memory import WIDTH, new_run
 from simest.model import Model
 
 INSIDE = 1e-9  # a bound on the linear scale is kept this far off, in shares of the range: a class must stay possible
@@ -49,6 +50,7 @@ class Optimiser:
     def __init__(self, kernel: Kernel) -> None:
         m, n = kernel.machine, kernel.machine.free_count
         self.kernel, self.search = kernel, Search(count=n)
+        offset_count = 8 + 4 * min(m.mode_count, state.MOST_AXES)
         self._act = entry_point("estimation.optimiser", "entry_point", "act")
         self.arrays: dict[str, Any] = {
             **{name: np.zeros(n) for name in (*_VECTORS, "origin", "moved", "turned", "scale", "work", "incumbent")},
@@ -62,13 +64,16 @@ class Optimiser:
             "sums": new_run(n * n),
             "scores": new_run(n),
             "penalty": new_run(1 + 2 * n),
-            "offsets": 1.5 * np.random.default_rng(0).standard_normal((8 + 4 * m.mode_count, m.mode_count)),
+            "offsets": 1.5 * np.random.default_rng(0).standard_normal((offset_count, m.mode_count)),
+            "sentinels": np.zeros(WIDTH, np.int64),
+            "sentinel_starts": np.zeros(2, np.int64),
+            "sentinel_record": new_run(m.record_size),
         }
         self._pool = ThreadPool()
         self._pool.point(machine=m)
         self.search.point(machine=m, pool=self._pool, **self.arrays)
-        self.search.offset_count = len(self.arrays["offsets"])
-        self._address, self._blocks = ctypes.addressof(self.search), 0
+        self.search.offset_count = offset_count
+        self._address, self._blocks, self._cells = ctypes.addressof(self.search), 0, 0
         self._setting: tuple[Model, bytes] | None = None
         self._records: dict[object, Floats] = {}
         self._workers: list[Self] = []
@@ -90,10 +95,16 @@ class Optimiser:
             search.point(accepted=accepted, trial=trial)
             self._records = {search.accepted: accepted, search.trial: trial}
         self.binding = binding
-        search.place(present=packed.addresses[2])
+        self._take_up(packed)
         search.subject_count = len(packed.places)
         search.evaluations, search.incumbent_ofv, search.tether_precision = 0, math.inf, 0.0
         self.hire(model, threads, 1)
+
+    def _take_up(self, packed: Packed) -> None:
+        self.search.place(present=packed.addresses[2])
+        if (cells := packed.longest * packed.rows.shape[1]) > self._cells:
+            self._cells = cells
+            self.search.point(sentinel_rows=new_run(cells, make=np.empty))
 
     def tether(self, place: int, mean: float, sd: float) -> None:
         """Add ((value - mean) / sd)^2 to the OFV for one of the model's parameters, until the next `begin`."""
@@ -109,7 +120,7 @@ class Optimiser:
             worker = self._workers[rank]
             worker.kernel.load(binding, model.values)
             worker.search.point(pool=self._pool)
-            worker.search.place(present=packed.addresses[2])
+            worker._take_up(packed)
             worker.search.rank = rank
 
     @property

@@ -8,13 +8,29 @@ from simest.estimation.optimiser.ebe import (
     find_ebes,
     squared_length,
 )
-from simest.estimation.optimiser.state import OTHER_MODES, Search
+from simest.estimation.optimiser.state import MOST_AXES, OTHER_MODES, Search
 from simest.kernels.machine import INNER, OFV
-from simest.kernels.simd.lanes import any_of, clear, compiled, copy, inlined, lane_sum, larger, splat, sqrt, where
+from simest.kernels.simd.lanes import any_of, clear, compiled, copy, inlined, lane_sum, larger, smaller, splat, sqrt, where
 from simest.kernels.simd.memory import Lanes, Mask, Run
 
 TWIN_DISTANCES = (1.2, -1.2, 0.4, -0.4)  # in prior SDs
-DISTINCT = 0.05  # the squared distance between two modes
+SAME_MODE, DISTINCT = 0.02, 0.05  # squared distances between two modes
+
+
+@inlined
+def _axis_count(s: Search) -> int:
+    return min(s.machine.mode_count, MOST_AXES)
+
+
+@inlined
+def plain_start_count(s: Search) -> int:
+    """Return how many starts a subject gets that shows no second mode."""
+    return 3 + 2 * _axis_count(s)
+
+
+@inlined
+def is_lower(s: Search, known: Lanes, distance: Lanes) -> Mask:
+    return s.machine.inner[0] < known - where(distance > 1e-4, 1e-4, 0.05)
 
 
 @compiled
@@ -23,35 +39,42 @@ def restart_block(s: Search, block: int, group: int, is_wide: bool) -> None:
 
     A wide restart tries both ways along each eta, and then along the direction that the data determine least, where
     the flip-flop twin of a mode lies. It goes on to nearer twins and to `offsets` in a block that shows a second mode.
+    Of many etas several are moved at once, and then one at a time if that leads to another mode.
     """
-    m, count = s.machine, s.machine.mode_count
-    record = s.accepted + (block * m.class_count + group) * m.record_size
+    m, count, axes = s.machine, s.machine.mode_count, _axis_count(s)
+    at = block * m.class_count + group
+    record = s.accepted + at * m.record_size
     possible = enter_class(s, block, group) & (s.present[block] > 0.0)
     if not any_of(possible):
         return
-    known = where(record[OFV] < INFINITY, record[INNER], INFINITY)
+    first = known = where(record[OFV] < INFINITY, record[INNER], INFINITY)
     copy(record + m.record_modes, s.known, count)
-    lowered, is_rugged = possible & ~possible, m.full.time_size > 1
-    unconfirmed = possible
-    for start in range(1 + 2 * count + len(TWIN_DISTANCES) + s.offset_count if is_wide else 1):
-        if start > 2 * count + 2 and not is_rugged:
+    is_rugged, unconfirmed = m.full.time_size > 1, possible
+    for start in range(1 + 2 * axes + len(TWIN_DISTANCES) + s.offset_count if is_wide else 1):
+        if start >= plain_start_count(s) and not is_rugged:
             break
-        _set_start(s, record, start)
-        find_ebes(s, block, possible, False, known)
-        value, distance = m.inner[0] - 0.5 * m.decrement[0], distance_from_known(s)
-        if start <= 2 * count:  # these starts owe nothing to the mode in use
-            unconfirmed &= ~(distance < 0.02)
-        lower = possible & (m.inner[0] < known - where(distance > 1e-4, 1e-4, 0.05))
-        if s.keeps_other_modes and any_of(possible & (distance > DISTINCT)):
-            height = where(possible & (distance > DISTINCT), where(lower, known, value), INFINITY)
-            _remember(s, block * m.class_count + group, height, lower)
-        for i in range(count):
-            s.known[i] = where(lower, m.modes[i], s.known[i])
-        is_rugged |= any_of(possible & (distance > DISTINCT) & (value < known + 10.0))
-        known, lowered = where(lower, value, known), lowered | lower
+        set_start(s, record, start)
+        axis = (start - 1) // 2
+        for turn in range(count + 1):
+            find_ebes(s, block, possible, False, known)
+            value, distance = m.inner[0] - 0.5 * m.decrement[0], distance_from_known(s)
+            if start <= 2 * axes and not turn:  # these starts owe nothing to the mode in use
+                unconfirmed &= ~(distance < SAME_MODE)
+            lower, strays = possible & is_lower(s, known, distance), possible & (distance > DISTINCT)
+            if s.keeps_other_modes and any_of(strays):
+                _remember(s, at, where(strays, where(lower, known, value), INFINITY), lower)
+            for i in range(count):
+                s.known[i] = where(lower, m.modes[i], s.known[i])
+            is_rugged |= any_of(strays & (value < known + 10.0))
+            known = where(lower, smaller(value, m.inner[0]), known)
+            is_shared = 0 < start <= 2 * axes and axis + axes < count
+            if not (is_shared and (turn > 0 or any_of(strays)) and axis + turn * axes < count):
+                break
+            copy(s.known, m.modes, count)
+            m.modes[axis + turn * axes] = FIRST_RADIUS if start % 2 else -FIRST_RADIUS
     copy(s.known, record + m.record_modes, count)
     s.unconfirmed += int(lane_sum(where(unconfirmed, 1.0, 0.0)))
-    s.improved += int(lane_sum(where(lowered, 1.0, 0.0)))
+    s.improved += int(lane_sum(where(possible & (known < first), 1.0, 0.0)))
 
 
 @inlined
@@ -79,9 +102,9 @@ def _remember(s: Search, at: int, height: Lanes, is_replaced: Mask) -> None:
 
 
 @compiled
-def _set_start(s: Search, record: Run, start: int) -> None:
-    m, count = s.machine, s.machine.mode_count
-    twin = start - 2 * count - 1
+def set_start(s: Search, record: Run, start: int) -> None:
+    m, count, axes = s.machine, s.machine.mode_count, _axis_count(s)
+    twin = start - 2 * axes - 1
     clear(m.modes, count)
     if twin >= len(TWIN_DISTANCES):
         for i in range(count):
@@ -97,4 +120,6 @@ def _set_start(s: Search, record: Run, start: int) -> None:
         for i in range(count):
             m.modes[i] = where(widest > 0.0, s.known[i] + scale * m.modes[i], 0.0)
     elif start:
-        m.modes[(start - 1) // 2] = FIRST_RADIUS if start % 2 else -FIRST_RADIUS
+        for i in range(count):
+            if i % axes == (start - 1) // 2:
+                m.modes[i] = FIRST_RADIUS if start % 2 else -FIRST_RADIUS

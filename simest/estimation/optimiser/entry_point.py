@@ -30,6 +30,7 @@ from simest.estimation.optimiser.state import (
     RESTART_WIDELY,
     RESUME,
     SANDWICH,
+    SCREEN,
     SERVE,
     SETTLED,
     THIN,
@@ -67,9 +68,7 @@ def act(s: Search, action: int) -> None:
 
     s.improved = s.unconfirmed = 0
     if action in (RECHECK_EBES, RESTART_EBES) and not m.is_first_order and m.mode_count:
-        move_machine(s, s.x)
-        s.tolerance, m.tolerance = 1e-4, 1e-5
-        share(s, RESTART_WIDELY if action == RESTART_EBES else RESTART_AT_ZERO)
+        _restart_ebes(s, action == RESTART_EBES)
     if action in (DESCEND, RESUME):
         descend(s)
         _keep_definite(s)
@@ -86,6 +85,20 @@ def act(s: Search, action: int) -> None:
         _test_independence(s)
     move_machine(s, s.x)
     publish(m)
+
+
+@compiled
+def _restart_ebes(s: Search, is_wide: bool) -> None:
+    """Where dose events move with the parameters, other modes are the rule. An integral needs even the high ones."""
+    m = s.machine
+    move_machine(s, s.x)
+    s.tolerance, m.tolerance = 1e-4, 1e-5
+    if is_wide and m.block_count > 2 and m.full.time_size <= 1 and not s.keeps_other_modes:
+        share(s, SCREEN)
+        if not s.unconfirmed:
+            return
+        s.unconfirmed = 0
+    share(s, RESTART_WIDELY if is_wide else RESTART_AT_ZERO)
 
 
 @compiled

@@ -10,10 +10,11 @@ SERVE = 9  # in a pool, under another search
 # The covariance step's three forms, which follow DIFFERENTIATE.
 SANDWICH, BY_R, BY_S = range(10, 13)
 # What is done to every block in one pass.
-COLD_EBES, WARM_EBES, RESTART_AT_ZERO, RESTART_WIDELY, SHUT_DOWN = range(5)
+COLD_EBES, WARM_EBES, RESTART_AT_ZERO, RESTART_WIDELY, SCREEN, SHUT_DOWN = range(6)
 # The same for the exact likelihood. ADAPT makes new rules, and DESCRIBE also finds the conditional moments and a draw.
 # HOLD keeps the rules, which makes the OFV smooth. THIN keeps a share of their nodes, for differences of the gradient.
-ADAPT, DESCRIBE, HOLD, THIN, TASK_COUNT = range(5, 10)
+ADAPT, DESCRIBE, HOLD, THIN, TASK_COUNT = range(6, 11)
+MOST_AXES = 6  # along which the EBEs are restarted; further etas share them
 OTHER_MODES = 3  # that are remembered for each subject, beside its EBE
 LEAST_EIGENVALUE = 2e-6  # of a matrix scaled to a unit diagonal; differences of the gradient resolve nothing smaller
 FADED = 1e-4  # an SD is on its bound where its square times the sum of its squared scores is less
@@ -66,6 +67,10 @@ class Search(Struct):
     known: Run
     offsets: Numbers  # further starts for the modes
     offset_count: int
+    sentinels: Indices  # by lane, the place of a subject who is screened for other modes
+    sentinel_rows: Run
+    sentinel_starts: Indices
+    sentinel_record: Run
     keeps_other_modes: int
     other_modes: Run  # by block, class and mode: the inner objective, or infinity for none, and then the place
     integration: int  # the task that gives the exact OFV, or 0 for the approximate one
