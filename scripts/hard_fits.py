@@ -30,9 +30,7 @@ LAGGED = ORAL.replace(
     dosing={"depot": {"lag": "TVLAG * exp(eta_LAG)"}},
     observe="central / V * (1 + eps) + eps_add",
 )
-OCCASIONS = ORAL.replace(
-    eta={"kappa_KA": {"var": 0.1, "per": "OCC"}}, define={"KA": "TVKA * exp(eta_KA + kappa_KA)"}
-)
+OCCASIONS = ORAL.replace(eta={"kappa_KA": {"var": 0.1, "per": "OCC"}}, define={"KA": "TVKA * exp(eta_KA + kappa_KA)"})
 THREE_CLASSES = MIXTURE.replace(
     mixture={"FAST": {"probabilities": ["MIXP / 2", "1 - MIXP", "MIXP / 2"]}},
 )
@@ -66,7 +64,9 @@ FAMILIES = {
     "close_classes": Family(MIXTURE, {"RCL": (1.1, 2), "MIXP": (0.1, 0.9)}, (5, 12), (20, 120)),
     "distinct_classes": Family(MIXTURE, CLASSES, (5, 12), (50, 200)),
     "classes_outliers": Family(MIXTURE, CLASSES, (5, 12), (50, 200), outliers=0.005),
-    "three_classes": Family(MIXTURE, CLASSES | {"RCL": (1.5, 3), "eta_CL": (0.01, 0.1)}, (8, 12), (50, 200), 0, THREE_CLASSES),
+    "three_classes": Family(
+        MIXTURE, CLASSES | {"RCL": (1.5, 3), "eta_CL": (0.01, 0.1)}, (8, 12), (50, 200), 0, THREE_CLASSES
+    ),
 }
 
 
@@ -117,7 +117,9 @@ def main() -> None:
         before, summary = pd.read_csv(args.against, index_col=[0, 1, 2]).loc[table.index], {}
         for kind in ("default", "one_start", "evaluate"):
             excess = table[kind].fillna(1e300) - before[kind].fillna(1e300)
-            summary[kind, "higher"], summary[kind, "lower"] = ((s * excess > 0.1).groupby("family").sum() for s in (1, -1))
+            summary[kind, "higher"], summary[kind, "lower"] = (
+                (s * excess > 0.1).groupby("family").sum() for s in (1, -1)
+            )
             summary[kind, "time"] = (table[f"{kind}_ms"] / before[f"{kind}_ms"]).groupby("family").median()
         print(pd.DataFrame(summary).round(2).to_string())
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,15 +34,15 @@ SKIPPED = Uncertainty("skipped")
 
 def uncertainty(model: Model, optimiser: Optimiser, point: Point, kind: str) -> Uncertainty:
     """Return the covariance of the estimates. Those at a bound are held there, and have no standard error."""
-    arrays, lost = optimiser.arrays, ~model.estimated
-    arrays["pinned"][:] = lost[model.free]
+    arrays, (lost, pinned, few) = optimiser.arrays, _outline(model)
+    arrays["pinned"][:] = pinned
     if point.is_on_boundary:
         held = point.ends == state.AT_BOUND
-        lost |= _lost_with(model, point, held)
+        lost = lost | _lost_with(model, point, held)
         arrays["pinned"] |= held | _is_faded(model, point)[model.free]
     arrays["lost"][:] = lost
     remarks, count = [], optimiser.search.informative_count
-    if kind == "sandwich" and count <= min(max(int(model.estimated.sum()), FEW_SUBJECTS[0]), FEW_SUBJECTS[1]):
+    if kind == "sandwich" and count <= few:
         kind, remarks = "r", [f"The standard errors come from R: a sandwich needs more subjects than {count}."]
     optimiser.act(_ACTIONS[kind])
     least = optimiser.search.least
@@ -65,6 +66,13 @@ def uncertainty(model: Model, optimiser: Optimiser, point: Point, kind: str) -> 
         )
     descent = arrays["step"] * arrays["work"] / math.sqrt(-least)
     return Uncertainty("failed", f"R is not positive definite: this is no minimum along {names}.", descent=descent)
+
+
+@lru_cache(maxsize=256)
+def _outline(model: Model) -> tuple[Bools, Bools, int]:
+    """Return which of all parameters and of the free ones are not estimated, and how many subjects are too few."""
+    few = min(max(int(model.estimated.sum()), FEW_SUBJECTS[0]), FEW_SUBJECTS[1])
+    return ~model.estimated, ~model.estimated[model.free], few
 
 
 def _listed(model: Model, chosen: Bools | Ints) -> str:

@@ -119,6 +119,11 @@ def _options(method: object, starts: object, covariance: object) -> dict[str, An
     return clean_options({"method": method, "starts": starts, "covariance": covariance}, "fit")
 
 
+@lru_cache(maxsize=16)
+def _check_values(model: Model, shape: tuple[int, ...], values: bytes) -> None:
+    model.check_values(np.frombuffer(values).reshape(shape))
+
+
 def _begin(
     source: ModelSource, data: DataSource, given: Floats | None, threads: int | None, *stated: object
 ) -> tuple[Optimiser, Model, Floats, str, dict[str, Any]]:
@@ -126,7 +131,8 @@ def _begin(
         raise ModelError(f"threads is {threads!r:.40}. Give a whole number that is 1 or more, or None for every CPU.")
     model = load_model(source)
     if given is not None:
-        model.check_values(given := np.asarray(given, dtype=float))
+        given = np.asarray(given, dtype=float)
+        _check_values(model, given.shape, given.tobytes())
     model, values = model.at(given)
     options = {**model.estimation, **_options(*stated)}
     method = options.get("method", model.method)
@@ -134,9 +140,7 @@ def _begin(
     optimiser = (ExactOptimiser if METHODS[method].is_exact else Optimiser).of(
         kernel_for(model.structure, binding.traits, method)
     )
-    optimiser.begin(model, binding, threads)
-    if given is not None:
-        optimiser.set_bounds(model, values)
+    optimiser.begin(model, binding, threads, values)
     return optimiser, model, values, method, options
 
 

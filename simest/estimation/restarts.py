@@ -10,7 +10,6 @@ from simest.estimation.flip_flop import twin_starts
 from simest.estimation.label_switching import class_thetas
 from simest.estimation.optimiser import state
 from simest.estimation.optimiser.driver import Optimiser, Point
-from simest.kernels.machine import PROBABILITY
 from simest.model import Model
 
 MOST_ROUNDS = 4  # of finding lower modes and searching on from them
@@ -81,17 +80,15 @@ class _Multistart:
 
     def called_for(self, model: Model) -> int:
         """Return how many more starts the best point calls for."""
-        point, count = self.best, self.optimiser.search.subject_count
+        point = self.best
         if not len(point.x):
             return 0
         wanted = 6 if self.is_rugged or not _is_sound(point) else 2 if point.is_on_boundary else 0
         if not (model.mixtures and math.isfinite(point.ofv)):
             return wanted
-        # Classes that overlap, or that hold few subjects, leave room for other ways to divide the subjects.
-        shares = point.records[:, :, PROBABILITY] * self.optimiser.binding.packed.present[:, None]
-        sizes = shares.sum(axis=(0, 2))
-        overlap = (count - (shares * shares).sum()) / max(count - (sizes * sizes).sum() / count, 1e-9)
-        return max(wanted, 9 if overlap > 0.3 or sizes.min() < 10 else 2 if overlap > 0.1 or sizes.min() < 20 else 0)
+        # Classes that overlap, hold few subjects or are misshapen leave room for other ways to divide the subjects.
+        smallest, overlap, misshape = point.classes
+        return max(wanted, 9 if overlap > 0.3 or smallest < 10 else 2 if misshape > 3 or smallest < 20 else 0)
 
 
 def reproducible(optimiser: Optimiser, point: Point) -> Point:
@@ -143,12 +140,14 @@ def confirm_ebes(optimiser: Optimiser, restart: int) -> bool:
     """Search on until no subject has a lower mode than the one in use. Return whether many had."""
     lowered = 0
     for done in range(MOST_ROUNDS + 1):
-        was_finite = math.isfinite(optimiser.search.ofv)
+        before = optimiser.search.ofv
         optimiser.act(restart)
+        if abs(optimiser.search.ofv - before) < SAME:  # as where the subjects hardly belong to those modes' classes
+            optimiser.search.improved = 0
         if not (optimiser.search.improved and math.isfinite(optimiser.search.ofv)):
             break
         lowered += optimiser.search.improved
-        if done < MOST_ROUNDS or not was_finite:
+        if done < MOST_ROUNDS or not math.isfinite(before):
             optimiser.act(state.RESUME)
     return lowered >= 0.003 * optimiser.search.subject_count
 

@@ -15,14 +15,24 @@ from simest.estimation.covariance import Uncertainty
 from simest.estimation.curves import curve_columns, densified
 from simest.estimation.exact.conditional import Conditional, conditional
 from simest.estimation.modes_from_zero import FromZero, from_zero
-from simest.estimation.optimiser.driver import Optimiser, Point
+from simest.estimation.optimiser.driver import Optimiser, Point, table_of
+from simest.estimation.optimiser.subject_table import (
+    BEST_CLASS,
+    ETAS,
+    IS_INFORMATIVE,
+    MEANS,
+    SHRINKAGE,
+    SQUARES,
+    SUBJECT_OFV,
+    VARIANCES,
+)
 from simest.estimation.profile import limits
 from simest.estimation.weighted_residuals import Residuals, shrinkage_of
 from simest.fit_table import fit_table
 from simest.kernels.binding import Binding, bind
 from simest.kernels.individual import individual_values
 from simest.kernels.kernel import Kernel, kernel_for
-from simest.kernels.machine import OFV, PROBABILITY, WEIGHT
+from simest.kernels.machine import OFV, PROBABILITY
 from simest.keywords import checks_keywords
 from simest.methods import METHODS
 from simest.model import Model
@@ -63,7 +73,7 @@ class Fit:
         self.effects, self.evaluations = kernel.effect_names, optimiser.search.evaluations
         self.start_model, self.binding, self.data = model, optimiser.binding, optimiser.binding.data
         self.effect_list, self.loadings = kernel.effects, kernel.loadings(point.published)
-        self._signs = kernel.signs(point.published)
+        self._published = point.published
         self._records, self._first_mode, self._covariance = point.records, kernel.machine.record_modes, errors.matrix
 
     def __repr__(self) -> str:
@@ -72,7 +82,7 @@ class Fit:
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out what is laid out in this process's memory, or in this CPU's lanes."""
-        state = {**vars(self), "_by_class": self._by_class}
+        state = {**vars(self), "_table": self._table}
         return {name: value for name, value in state.items() if name not in ("binding", "_records", "residuals")}
 
     @cached_property
@@ -122,24 +132,22 @@ class Fit:
     # The subjects, in the order of `data.ids`
 
     @cached_property
-    def _by_class(self) -> Floats:
-        records = self._by_subject(self._records, self._first_mode, self._signs)
+    def _table(self) -> Floats:
+        """See `subject_table`."""
+        records, published, first = self._records, self._published, self._first_mode
         if METHODS[self.method].is_first_order and math.isfinite(self.ofv):  # its post hoc EBEs are FOCE's
             kernel = kernel_for(self.start_model.structure, self.binding.traits, "foce")
-            optimiser, first = Optimiser.of(kernel), kernel.machine.record_modes
+            optimiser = Optimiser.of(kernel)
             optimiser.begin(self.start_model, self.binding, None)
             optimiser.evaluate_at(self.values)
-            post_hoc = self._by_subject(optimiser.records.copy(), first, kernel.signs(kernel.values))
-            records[:, :, self._first_mode :] = post_hoc[:, :, first:]
-        return records
+            post_hoc, published = optimiser.records[:, :, kernel.machine.record_modes :], kernel.values
+            records = np.concatenate([records[:, :, :first], post_hoc], axis=2)
+        return table_of(self.binding.packed, records, first, published[len(self.names) :], *self.loadings.shape)
 
-    def _by_subject(self, lanes: Floats, first_mode: int, signs: Floats) -> Floats:
-        """Return records up to the modes' covariances, with the modes turned to go with positive SDs."""
-        size = len(signs)
-        records = self.binding.packed.by_subject(lanes[:, :, : first_mode + size + size * (size + 1) // 2])
-        if -1 in signs.tolist():
-            records[:, :, first_mode:] *= np.concatenate([signs, np.outer(signs, signs)[np.tril_indices(size)]])
-        return records
+    @cached_property
+    def _by_class(self) -> Floats:
+        own = self._table[:MEANS, ETAS + len(self.effects) :]
+        return own.reshape(len(own), len(self.start_model.classes) or 1, -1)
 
     @cached_property
     def class_ofv(self) -> Floats:
@@ -151,9 +159,7 @@ class Fit:
 
     @cached_property
     def best_class(self) -> Ints:
-        if not self.start_model.mixtures:
-            return np.zeros(len(self.data.ids), np.int64)
-        return self.class_probabilities.argmax(axis=1)
+        return self._table[:MEANS, BEST_CLASS].astype(np.int64)
 
     @cached_property
     def _best(self) -> Floats:
@@ -162,10 +168,7 @@ class Fit:
 
     @cached_property
     def subject_ofv(self) -> Floats:
-        if not self.start_model.mixtures:
-            return self._best[:, OFV]
-        with np.errstate(all="ignore"):
-            return np.asarray(self._best[:, OFV] + 2 * np.log(self._best[:, PROBABILITY] / self._best[:, WEIGHT]))
+        return self._table[:MEANS, SUBJECT_OFV]
 
     @cached_property
     def modes(self) -> Floats:
@@ -175,7 +178,7 @@ class Fit:
     @cached_property
     def etas(self) -> Floats:
         """The modes of each subject's most probable class."""
-        return np.asarray(self.modes.dot(self.loadings.T))
+        return self._table[:MEANS, ETAS : ETAS + len(self.effects)]
 
     def _spread_of(self, records: Floats) -> Floats:
         size = self.loadings.shape[1]
@@ -228,11 +231,11 @@ class Fit:
     @cached_property
     def informative(self) -> Bools:
         """Which subjects have an observation. Only they count toward shrinkage and ETABAR."""
-        return np.logical_or.reduceat(self.data.observed, self.data.offsets[:-1])
+        return self._table[:MEANS, IS_INFORMATIVE] > 0
 
     @cached_property
     def n_subjects(self) -> int:
-        return int(np.count_nonzero(self.informative))
+        return int(self._table[MEANS, IS_INFORMATIVE])
 
     @cached_property
     def n_observations(self) -> int:
@@ -240,31 +243,25 @@ class Fit:
 
     # Shrinkage, in percent on the SD scale, and ETABAR
 
-    @cached_property
-    def _moments(self) -> tuple[Floats, Floats, Floats]:
-        """The etas' means, their sums of squares about those, and their variances under the model."""
-        counted = self.informative * 1.0
-        means = counted.dot(self.etas) / self.n_subjects
-        centred, variances = self.etas - means, self.loadings.dot(self.loadings.T).diagonal().tolist()
-        return means, counted.dot(centred * centred), np.array([variance or math.nan for variance in variances])
+    def _moment(self, row: int) -> Floats:
+        return self._table[row, ETAS : ETAS + len(self.effects)]
 
     @cached_property
     def eta_shrinkage(self) -> Floats:
-        _, squares, variances = self._moments
-        return shrinkage_of(squares / (self.n_subjects - 1 or np.nan) / variances)
+        return self._moment(SHRINKAGE)
 
     @cached_property
     def ebv_shrinkage(self) -> Floats:
         conditional = self.eta_covariances[self.informative].diagonal(axis1=1, axis2=2).mean(axis=0)
-        return shrinkage_of((1 - conditional / self._moments[2]).clip(0))
+        return shrinkage_of((1 - conditional / self._moment(VARIANCES)).clip(0))
 
     @cached_property
     def etabar(self) -> Floats:
-        return self._moments[0]
+        return self._moment(MEANS)
 
     @cached_property
     def etabar_se(self) -> Floats:
-        return np.sqrt(self._moments[1]) / self.n_subjects
+        return np.sqrt(self._moment(SQUARES)) / self.n_subjects
 
     @cached_property
     def etabar_p(self) -> Floats:

@@ -88,11 +88,6 @@ class Kernel:
             len(self.effects), m.mode_count
         )
 
-    def signs(self, published: Floats) -> Floats:
-        """Return what the machine's modes must be multiplied by to go with `loadings` and `describe`."""
-        m = self.machine
-        return published[m.parameter_count + len(self.effects) * m.mode_count :][: m.mode_count]
-
     def describe(
         self, binding: Binding, values: Floats, modes: Floats, classes: Ints, more: Sequence[Floats] = ()
     ) -> Floats:

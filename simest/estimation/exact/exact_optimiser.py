@@ -69,8 +69,8 @@ class ExactOptimiser(Optimiser):
         self.rough, self.fine = precisions(max(size, 1), bool(timed))
 
     @override
-    def begin(self, model: Model, binding: Binding, threads: int | None) -> None:
-        super().begin(model, binding, threads)
+    def begin(self, model: Model, binding: Binding, threads: int | None, values: Floats | None = None) -> None:
+        super().begin(model, binding, threads, values)
         self._approximate_workers = self._worker_count
         self.hire(model, threads, WORK)
         self._exact_workers = self._worker_count

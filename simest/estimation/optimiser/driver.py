@@ -11,12 +11,13 @@ import numpy as np
 from simest.arrays import Floats, Ints
 from simest.estimation.optimiser import state
 from simest.estimation.optimiser.state import Search, ThreadPool
+from simest.estimation.optimiser.subject_table import ETAS, MEANS, SubjectTable
 from simest.estimation.optimiser.thread_pool import useful_threads, with_threads
 from simest.kernels.binding import Binding
 from simest.kernels.cache import entry_point
 from simest.kernels.kernel import Kernel
 from simest.kernels.packing import Packed
-from simest.kernels.simd.memory import WIDTH, new_run
+from simest.kernels.simd.memory import WIDTH, address_of, new_run
 from simest.model import Model
 
 INSIDE = 1e-9  # a bound on the linear scale is kept this far off, in shares of the range: a class must stay possible
@@ -39,6 +40,7 @@ class Point:
     is_suspect: bool
     are_classes_alike: bool
     is_at_jump: bool
+    classes: tuple[float, float, float]  # see `Search.smallest_class` and the next two
     ofv_error: float = math.nan  # of the exact likelihood
     is_imprecise: bool = False  # that error could not be brought under control
     has_flipped: bool = False  # it was reached from the other side of a flip-flop
@@ -84,10 +86,10 @@ class Optimiser:
             kernel.optimiser = cls(kernel)
         return kernel.optimiser
 
-    def begin(self, model: Model, binding: Binding, threads: int | None) -> None:
-        """Take up a dataset, with at most so many threads."""
+    def begin(self, model: Model, binding: Binding, threads: int | None, values: Floats | None = None) -> None:
+        """Take up a dataset, with at most so many threads, for a search from `values` or the model's own."""
         search, packed, m = self.search, binding.packed, self.kernel.machine
-        self.set_bounds(model, model.values)
+        self.set_bounds(model, model.values if values is None else values)
         self.arrays["units"].fill(1.0)
         if len(packed.members) > self._blocks:
             self._blocks = len(packed.members)
@@ -186,6 +188,7 @@ class Optimiser:
             bool(search.is_suspect),
             bool(search.are_classes_alike),
             bool(search.is_at_jump),
+            (search.smallest_class, search.overlap, search.misshape),
         )
 
     def set_bounds(self, model: Model, values: Floats) -> None:
@@ -209,3 +212,15 @@ class Optimiser:
                     upper - margin if upper else -at_zero,
                 )
             arrays["kinds"][k], arrays["lower"][k], arrays["upper"][k] = kind, lower, upper
+
+
+def table_of(packed: Packed, records: Floats, first_mode: int, loadings: Floats, etas: int, modes: int) -> Floats:
+    """Return records as a `subject_table`. The `loadings` are flat, and the modes' signs follow them."""
+    (blocks, classes, size, _), count = records.shape, len(packed.places)
+    width = ETAS + etas + classes * (first_mode + modes * (modes + 3) // 2)
+    table = np.zeros((count - MEANS, width))
+    sizes = count, classes, size, first_mode, modes, etas, packed.rows.shape[1], width, blocks
+    own = SubjectTable(*sizes, table.ctypes.data, records.ctypes.data, packed.addresses[0], loadings.ctypes.data)
+    own.place(block_starts=packed.addresses[1], places=address_of(packed.places))
+    entry_point("estimation.optimiser", "subject_table", "tabulate")(ctypes.addressof(own), 0)
+    return table

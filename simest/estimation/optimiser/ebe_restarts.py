@@ -10,7 +10,19 @@ from simest.estimation.optimiser.ebe import (
 )
 from simest.estimation.optimiser.state import MOST_AXES, OTHER_MODES, Search
 from simest.kernels.machine import INNER, OFV
-from simest.kernels.simd.lanes import any_of, clear, compiled, copy, inlined, lane_sum, larger, smaller, splat, sqrt, where
+from simest.kernels.simd.lanes import (
+    any_of,
+    clear,
+    compiled,
+    copy,
+    inlined,
+    lane_sum,
+    larger,
+    smaller,
+    splat,
+    sqrt,
+    where,
+)
 from simest.kernels.simd.memory import Lanes, Mask, Run
 
 TWIN_DISTANCES = (1.2, -1.2, 0.4, -0.4)  # in prior SDs

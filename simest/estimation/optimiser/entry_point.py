@@ -1,6 +1,7 @@
 """The one compiled entry point of estimation, and what it does around a descent."""
 
 from simest.estimation.optimiser.block_passes import serve, share
+from simest.estimation.optimiser.class_shapes import describe_classes
 from simest.estimation.optimiser.ebe import INFINITY
 from simest.estimation.optimiser.objective import accept, move_machine, objective, sum_score_products
 from simest.estimation.optimiser.quasi_newton import FINEST, descend, factorise_unpinned
@@ -83,6 +84,8 @@ def act(s: Search, action: int) -> None:
     if (action in (EVALUATE, REEVALUATE, DESCEND, RESUME) or s.improved) and s.ofv < INFINITY:
         _locate(s)
         _test_independence(s)
+        if m.mixture_count:
+            describe_classes(s)
     move_machine(s, s.x)
     publish(m)
 

@@ -121,6 +121,9 @@ class Search(Struct):
     is_suspect: int  # the scores are collinear
     is_on_boundary: int
     are_classes_alike: int
+    smallest_class: float  # the sum of its subjects' probabilities
+    overlap: float  # of the classes: 0 if each subject's is certain, and 1 if the data say nothing of it
+    misshape: float  # how far the modes within a class are from normal, as a normal deviate
     improved: int  # lanes in which the last restarts found a lower mode
     unconfirmed: int  # lanes in which they did not find the mode in use again
     dependence: Numbers  # by pair of modes, the score statistic for a correlation that the model lacks
