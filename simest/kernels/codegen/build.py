@@ -1,6 +1,9 @@
 """Assembling a model's kernel: all of its generated functions, and the description that the algorithms need."""
 
 import copy
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from simest.kernels.codegen.prior_penalty import define_penalty
 from simest.kernels.codegen.problem import Problem
 from simest.kernels.codegen.row_likelihood import Likelihood, define_describe
 from simest.kernels.codegen.subject_objective import Subjects
+from simest.kernels.codegen.symbolic_matrices import run_of
 from simest.kernels.machine import Description, Machine, Solver
 from simest.kernels.simd.memory import Routine, Values
 from simest.methods import Method
@@ -23,6 +27,20 @@ from simest.model.structure import Structure
 WORTH_SPLITTING = 1.4  # a second solver, without the outer derivatives, pays when those make the state this much larger
 
 
+@contextmanager
+def _growing_graph() -> Iterator[None]:
+    """Spare the garbage collector its searches of a growing graph, which has no cycles, and let it go after."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        run_of.cache_clear()
+        if was_enabled:
+            gc.enable()
+
+
+@_growing_graph()
 def build(structure: Structure, traits: Traits, method: Method) -> tuple[list[str], Description]:
     """Return the kernel's LLVM modules and its description."""
     if method.is_exact and all(not endpoint.is_normal for endpoint in structure.endpoints.values()):

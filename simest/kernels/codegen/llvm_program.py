@@ -4,6 +4,7 @@ A variable is labelled (region, index): lane vector `index` of the run that the 
 Every function's first run is the frame.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,7 +14,7 @@ from simest.kernels.machine import Machine
 from simest.kernels.simd.memory import Routine, Run, name_of, regions_of
 from simest.model.graph import Expr, ordered, variable
 
-_FREE = ("neg", *TRANSPARENT)
+_FREE = ("neg", "run", *TRANSPARENT)
 
 
 class Pace(IntEnum):
@@ -90,12 +91,14 @@ class Program:
         return sorted(n.label[1] for n in steps if n.op == "var" and n.label[0] == region)
 
     def texts(self) -> list[str]:
-        """Return the LLVM modules."""
-        modules = Modules()
+        """Return the LLVM modules. The frame grows by the working memory that they need."""
+        modules, scratch = Modules(), self.size
         for name, function in self.functions.items():
             steps, hoisted = self._reads(function)
             loaded = {step: step for step in steps if step.op == "var"} | {x: self._slots[x] for x in hoisted}
-            modules.add(name, ("frame", *function.regions), _actions(function.outputs, loaded), loaded)
+            starts, entries, end = _lay_out([step for step in steps if step.op == "run"], scratch)
+            actions, self.size = _actions(function.outputs, loaded, entries), max(self.size, end)
+            modules.add(name, ("frame", *function.regions), actions, loaded | starts)
         return modules.texts()
 
     def _reads(self, function: Function) -> tuple[list[Expr], list[Expr]]:
@@ -116,14 +119,34 @@ class Program:
         return function.reads
 
 
-def _actions(outputs: Mapping[Expr, Expr], loaded: Places) -> list[Action]:
+def _lay_out(runs: list[Expr], end: int) -> tuple[dict[Expr, Expr], dict[Expr, list[Expr]], int]:
+    """Find room in the frame for the vectors of `symbolic_matrices.long_dot`, from `end` on.
+
+    Return where each run starts, the places of its last entry, and the new end. A run shares a longer one's room.
+    """
+    starts, entries = dict[Expr, Expr](), defaultdict[Expr, list[Expr]](list)
+    extended = {run.args[1] for run in runs if len(run.args) == 2}
+    for run in (run for run in runs if run not in extended):
+        chain, start = [run], variable("frame", end)
+        while len(chain[-1].args) == 2:
+            chain.append(chain[-1].args[1])
+        for part in reversed(chain):
+            starts[part] = start
+            entries[part].append(variable("frame", end))
+            end += 1
+    return starts, entries, end
+
+
+def _actions(outputs: Mapping[Expr, Expr], loaded: Places, entries: Mapping[Expr, list[Expr]]) -> list[Action]:
     """Return the steps for each output in turn, operands first. A place that is read is so before it is written."""
     actions, done = list[Action](), set[Expr]()
     for place, expression in outputs.items():
         stack = [(root, False) for root in ([place, expression] if place in loaded else [expression])]
         while stack:
             current, ready = stack.pop()
-            if ready:
+            if ready and current.op == "run":
+                actions += [(current.args[0], entry) for entry in entries[current]]
+            elif ready:
                 actions.append((current, None))
             elif current not in done:
                 done.add(current)

@@ -50,6 +50,26 @@ def _recipe(op: str, width: int) -> tuple[str, list[str]]:
     return "\n".join(map(rewritten, block.instructions)), declarations
 
 
+@cache
+def _dot_loop(width: int) -> str:
+    """Return a function that sums an even number of products, in two sums that the processor runs side by side."""
+    floats, sums, steps = f"<{width} x double>", [], []
+    for k in range(2):
+        sums.append(f"%sum{k} = phi {floats} [zeroinitializer, %start], [%new{k}, %loop]")
+        for run in "ab":
+            steps.append(f"%at.{run}{k} = getelementptr double, ptr %{run}, i64 %k{k}")
+            steps.append(f"%{run}{k} = load {floats}, ptr %at.{run}{k}")
+        steps.append(f"%product{k} = fmul contract {floats} %a{k}, %b{k}")
+        steps.append(f"%new{k} = fadd contract {floats} %sum{k}, %product{k}")
+        steps.append(f"%k{k + 1} = add i64 %k{k}, {WIDTH}")
+    head = f"define internal {floats} @dot.{width}(ptr %a, ptr %b, i64 %end) nounwind memory(argmem: read) {{"
+    start = ["start:", "br label %loop", "loop:", "%k0 = phi i64 [0, %start], [%k2, %loop]"]
+    end = ["%more = icmp ult i64 %k2, %end", "br i1 %more, label %loop, label %done", "done:"]
+    return "\n".join(
+        [head, *start, *sums, *steps, *end, f"%sum = fadd {floats} %new0, %new1", f"ret {floats} %sum", "}"]
+    )
+
+
 class Modules:
     """`texts` gives the modules that hold all the functions that were added."""
 
@@ -147,9 +167,9 @@ def _instructions(actions: Sequence[Action], loaded: Places, needs: dict[str, No
         lines.append(f"%v{len(lines)} = {instruction}")
         return f"%v{len(lines) - 1}"
 
-    def address(place: Expr) -> str:
+    def address(place: Expr, beyond: int = 0) -> str:
         region, index = place.label
-        offset = 8 * index * (width if region == "handed" else WIDTH)
+        offset = 8 * (index + beyond) * (width if region == "handed" else WIDTH)
         return emit(f"getelementptr inbounds i8, ptr %{region}, i64 {offset}")
 
     def known(current: Expr) -> str:
@@ -175,6 +195,11 @@ def _instructions(actions: Sequence[Action], loaded: Places, needs: dict[str, No
             if (condition := known(args[0])) not in is_truth:
                 condition = emit(f"fcmp une {floats} {condition}, zeroinitializer")
             return emit(f"select {truths} {condition}, {floats} {number(args[1])}, {floats} {number(args[2])}")
+        if op == "dot":
+            needs[_dot_loop(width)] = None
+            (first, count), runs = current.label, (loaded[run] for run in args)
+            starts = ", ".join(f"ptr {address(run, first)}" for run in runs)
+            return emit(f"call {floats} @dot.{width}({starts}, i64 {count * WIDTH})")
         given = [number(arg) for arg in args]
         if op in _COMPARISONS:
             is_truth.add(result := emit(f"fcmp {_COMPARISONS[op]} {floats} {given[0]}, {given[1]}"))

@@ -13,7 +13,7 @@ from simest.kernels.codegen.special_functions import expand
 from simest.kernels.codegen.state_system import split
 from simest.kernels.codegen.symbolic_matrices import dot, times, transposed
 from simest.kernels.machine import Machine
-from simest.model.calculus import Calculus, dependents, mark
+from simest.model.calculus import Calculus, dependents, mark, smooth_operands
 from simest.model.endpoints import DV, Endpoint
 from simest.model.graph import (
     NAN,
@@ -95,8 +95,12 @@ class Problem:
 
     def directions_in(self, expressions: Iterable[Expr]) -> set[int]:
         """Return the directions along which the model's expressions vary, their states aside."""
-        marked = [self.marked(expression) for expression in expressions]
-        return {m for m, leaf in enumerate(self.marks) if not dependents(marked, [leaf]).isdisjoint(marked)}
+        reached = [*{self.marked(expression) for expression in expressions}]
+        seen = set(reached)
+        for current in reached:
+            reached += (new := set(smooth_operands(current)) - seen)
+            seen |= new
+        return {m for m, leaf in enumerate(self.marks) if leaf in seen}
 
     def by_endpoint(self, options: dict[float | None, Expr]) -> Expr:
         if None in options:

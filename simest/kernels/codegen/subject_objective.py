@@ -15,6 +15,7 @@ from simest.kernels.codegen.symbolic_matrices import (
     Matrix,
     Vector,
     dot,
+    long_dot,
     magnitude,
     sandwich,
     times,
@@ -35,12 +36,12 @@ class Subjects:
         problem, program = self.problem, self.problem.program
         self.modes, self.inner = problem.modes, range(problem.inner)
         self.calculus = Calculus.along([*self.modes, *problem.free])
-        # Rows of J' and, for each inner direction, the matrix of its second derivatives by the modes.
+        # Rows of J' and, for each inner direction, its second derivatives by the modes.
         self.loadings = [[self._by(problem.directions[a], i) for a in self.inner] for i in range(len(self.modes))]
-        size = range(len(self.modes))
-        self.bends = [
-            [[self._by(self.loadings[min(i, j)][a], max(i, j)) for j in size] for i in size] for a in self.inner
-        ]
+        self.bends: list[dict[tuple[int, int], Expr]] = []
+        for column in transposed(self.loadings, len(self.inner)):
+            moving = [i for i, entry in enumerate(column) if entry is not ZERO]
+            self.bends.append({(i, j): self._by(column[min(i, j)], max(i, j)) for i in moving for j in moving})
         self.step = program.section(Machine.step, len(self.modes))
         (self.value,), (self.decrement,) = program.section(Machine.inner), program.section(Machine.decrement)
         (self.pin,), (self.gap_after,), self.gap = program.section(Machine.pin), program.section(Machine.gap_after), gap
@@ -98,7 +99,7 @@ class Subjects:
         self._define_conclusion(gradient, stored, weights, inverse, log_determinant)
 
     def _by(self, expression: Expr, variable: int) -> Expr:
-        return self.calculus.derivative(expression, variable)
+        return ZERO if expression is ZERO else self.calculus.derivative(expression, variable)
 
     def _square(self, sums: Mapping[Index, Expr]) -> Matrix:
         return [[sums[min(a, b), max(a, b)] for b in self.inner] for a in self.inner]
@@ -112,13 +113,10 @@ class Subjects:
 
     def _hessian(self, sums: Mapping[Index, Expr]) -> Matrix:
         product = sandwich(self.loadings, self._square(sums))
-        return [
-            [
-                entry + total(sums[(a,)] * self.bends[a][i][j] for a in self.inner) + 2 * (i == j)
-                for j, entry in enumerate(row)
-            ]
-            for i, row in enumerate(product)
-        ]
+        for a, bend in enumerate(self.bends):
+            for (i, j), entry in bend.items():
+                product[i][j] += sums[(a,)] * entry
+        return [[entry + 2 * (i == j) for j, entry in enumerate(row)] for i, row in enumerate(product)]
 
     def _newton_factors(
         self, gradient: Vector, sums: Mapping[Index, Expr], information: Mapping[Index, Expr], blend: Expr = ZERO
@@ -147,11 +145,17 @@ class Subjects:
 
         # d log|M| = sum of by_direction d phi + by_loading d J, and for Laplace the change in the bends too.
         middle = self._square(likelihood.sums if is_laplace else likelihood.information)
-        pulled = transposed([times(middle, row) for row in self.loadings], len(self.inner))
-        by_loading = [[(1 if is_laplace else 2) * entry for entry in times(weights, row)] for row in pulled]
+        pulled = transposed([[long_dot(own, row) for own in middle] for row in self.loadings], len(self.inner))
+        by_loading = [
+            [
+                (1 if is_laplace else 2) * long_dot(own, row) if loadings[a] is not ZERO else ZERO
+                for own, loadings in zip(weights, self.loadings, strict=True)
+            ]
+            for a, row in enumerate(pulled)
+        ]
         by_direction = [likelihood.tilts[(m,)] for m in range(len(directions))]
         if is_laplace:
-            traces = [total(weights[i][j] * bend[i][j] for i in size for j in size) for bend in self.bends]
+            traces = [total(weights[i][j] * entry for (i, j), entry in bend.items()) for bend in self.bends]
             by_direction = [
                 x + 0.5 * total(traces[a] * pair(a, m, likelihood.sums) for a in self.inner)
                 for m, x in enumerate(by_direction)
@@ -165,7 +169,7 @@ class Subjects:
                     result += (
                         0.5
                         * likelihood.sums[(a,)]
-                        * total(weights[i][j] * self._by(self.bends[a][i][j], k) for i in size for j in size)
+                        * total(weights[i][j] * self._by(entry, k) for (i, j), entry in self.bends[a].items())
                     )
             return result
 

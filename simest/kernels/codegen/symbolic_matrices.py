@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from simest.model.graph import ONE, ZERO, Expr, less, node, total
 
 Vector = Sequence[Expr]
 Matrix = Sequence[Vector]
+LOOPED = 14  # from so many products on, a loop takes less code, and no more time
 
 
 def magnitude(x: Expr) -> Expr:
@@ -16,7 +18,29 @@ def magnitude(x: Expr) -> Expr:
 
 
 def dot(a: Vector, b: Vector) -> Expr:
-    return total(x * y for x, y in zip(a, b, strict=True))
+    return total(x * y for x, y in zip(a, b, strict=True) if x is not ZERO and y is not ZERO)
+
+
+def long_dot(a: Vector, b: Vector) -> Expr:
+    """Return `dot`, as a loop if it is long. It has no derivative, and pays where its vectors serve many times.
+
+    A vector is a `run` node, of its last entry and the run before that. So a vector that grows is stored only once.
+    """
+    used = [k for k, (x, y) in enumerate(zip(a, b, strict=True)) if x is not ZERO and y is not ZERO]
+    if len(used) < LOOPED or 2 * len(used) < used[-1] - used[0]:
+        return total(a[k] * b[k] for k in used)
+    count = (used[-1] + 1 - used[0]) // 2 * 2
+    end = used[0] + count
+    looped = node("dot", (run_of(tuple(a[:end])), run_of(tuple(b[:end]))), (used[0], count))
+    return looped + a[end] * b[end] if end == used[-1] else looped
+
+
+@lru_cache(maxsize=4096)
+def run_of(entries: tuple[Expr, ...]) -> Expr:
+    run = node("run", entries[:1])
+    for entry in entries[1:]:
+        run = node("run", (entry, run))
+    return run
 
 
 def times(matrix: Matrix, vector: Vector) -> list[Expr]:
@@ -27,10 +51,15 @@ def transposed(matrix: Matrix, columns: int) -> list[list[Expr]]:
     return [[row[j] for row in matrix] for j in range(columns)]
 
 
+def mirrored(lower: Matrix) -> list[list[Expr]]:
+    """Return the symmetric matrix with this lower triangle."""
+    return [[*row[: i + 1], *(below[i] for below in lower[i + 1 :])] for i, row in enumerate(lower)]
+
+
 def sandwich(outer: Matrix, middle: Matrix) -> list[list[Expr]]:
     """Return outer @ middle @ outer.T for a symmetric `middle`, with each pair of equal entries computed once."""
-    halves, size = [times(middle, row) for row in outer], range(len(outer))
-    return [[dot(outer[max(i, j)], halves[min(i, j)]) for j in size] for i in size]
+    halves, size = [[long_dot(own, row) for own in middle] for row in outer], range(len(outer))
+    return mirrored([[long_dot(outer[i], halves[j]) for j in range(i + 1)] for i in size])
 
 
 def determinant(matrix: Matrix) -> Expr:
@@ -56,9 +85,9 @@ class Factors:
         for i, row in enumerate(matrix):
             scaled: list[Expr] = []
             for j in range(i):
-                scaled.append(row[j] - dot(scaled, lower[j]))
+                scaled.append(row[j] - long_dot(scaled, lower[j]))
             lower.append([entry * scale for entry, scale in zip(scaled, scales, strict=True)])
-            scales.append(1 / (row[i] - dot(scaled, lower[i])))
+            scales.append(1 / (row[i] - long_dot(scaled, lower[i])))
         return cls(lower, scales)
 
     @property
@@ -83,6 +112,12 @@ class Factors:
         return result
 
     def inverse(self) -> list[list[Expr]]:
-        size = range(len(self.scales))
-        columns = [self.solve([ONE if i == j else ZERO for i in size]) for j in size]
-        return [[columns[min(i, j)][max(i, j)] for j in size] for i in size]
+        """Return W' W / D, where W is the inverse of L."""
+        columns = []
+        for j in range(len(self.scales)):
+            column = [*[ZERO] * j, ONE]
+            for row in self.lower[j + 1 :]:
+                column.append(-long_dot(row, column))
+            columns.append(column)
+        scaled = [[entry * scale for entry, scale in zip(own, self.scales, strict=True)][::-1] for own in columns]
+        return mirrored([[long_dot(own, other[::-1]) for other in columns[: i + 1]] for i, own in enumerate(scaled)])
