@@ -1,72 +1,33 @@
 """The survey's calls from Python: simulating, evaluating, fitting, reading and importing."""
 
 import math
-import re
-import time
-import tracemalloc
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 import simest
+from scripts.survey.measuring import PARSING, Bench, Cases, Timing
 from scripts.survey.trials import Trial, design, oral, trials
 from simest.kernels.binding import bind
 from simest.kernels.kernel import kernel_for
-
-ALLOWANCE = 1e-4  # seconds for a call's arguments and result
-PARSING = 0.02  # seconds for a model's text, which is read once
-
-
-class Timing(NamedTuple):
-    case: str
-    interface: str
-    ms: float
-    need_ms: float
-    peak_mb: float
-    remark: str = ""
-
-
-class Measured(NamedTuple):
-    seconds: float
-    compiled: float
-    peak_mb: float
-    result: Any
-
-    def against(self, case: str, need: float, remark: str = "") -> Timing:
-        return Timing(case, "Python", 1000 * self.seconds, 1000 * (need + ALLOWANCE), self.peak_mb, remark)
-
-
-def measure(work: Callable[[], Any], clock: list[float]) -> Measured:
-    """Return the best of the calls that fit in 0.1 s, after one that may compile and one that is traced."""
-    work()
-    tracemalloc.start()
-    result = work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    runs: list[tuple[float, float]] = []
-    while sum(seconds for seconds, _ in runs) < 0.1:
-        clock[0], began = 0.0, time.perf_counter()
-        work()
-        runs.append((time.perf_counter() - began, clock[0]))
-    return Measured(*min(runs), peak / 1e6, result)
 
 
 class Calls:
     """One trial's calls, measured, with the compiled seconds of each kind of work in them."""
 
-    def __init__(self, trial: Trial, seed: int, clock: list[float]) -> None:
+    def __init__(self, trial: Trial, bench: Bench) -> None:
         self.model = model = simest.load_model(trial.model)
-        self.drawn = measure(partial(simest.simulate, model, trial.design, seed=seed), clock)
-        data = simest.read_data(self.drawn.result)
+        self.drawn = bench.measure(partial(simest.simulate, model, trial.design, seed=bench.seed))
+        self.data = data = simest.read_data(self.drawn.result)
         columns = {key: column.to_numpy() for key, column in self.drawn.result.items()}
-        self.framing = measure(partial(pd.DataFrame, columns), clock).seconds
+        self.framing = bench.measure(partial(pd.DataFrame, columns)).seconds
         fit = partial(simest.fit, model, data, threads=1, **trial.options)
-        self.evaluated = measure(partial(simest.evaluate, model, data, threads=1, **trial.options), clock)
-        self.bare = measure(partial(fit, starts=1, covariance=False), clock)
-        self.with_errors, self.whole = measure(partial(fit, starts=1), clock), measure(fit, clock)
+        self.evaluated = bench.measure(partial(simest.evaluate, model, data, threads=1, **trial.options))
+        self.bare = bench.measure(partial(fit, starts=1, covariance=False))
+        self.with_errors, self.whole = bench.measure(partial(fit, starts=1)), bench.measure(fit)
 
         binding = bind(model.structure, data)
         kernel = kernel_for(model.structure, binding.traits, self.bare.result.method)
@@ -97,37 +58,39 @@ class Calls:
             yield call.against(f"{name}: {label}", need, f"{call.result.status}, {call.result.evaluations} evaluations")
 
 
-def fit_timings(pattern: re.Pattern[str], seed: int, _: Path, clock: list[float]) -> Iterator[Timing]:
-    reference = Calls(oral(), seed, clock)
-    for name, trial in trials(seed):
-        if pattern.search(name):
-            yield from Calls(trial, seed, clock).timings(name, reference)
+def fit_cases(bench: Bench) -> Cases:
+    reference = cache(partial(Calls, oral(), bench))
+
+    def timings(trial: Trial, name: str) -> Iterator[Timing]:
+        return Calls(trial, bench).timings(name, reference())
+
+    return ((name, partial(timings, trial)) for name, trial in trials(bench.seed, bench.many))
 
 
-def reading_timings(pattern: re.Pattern[str], seed: int, folder: Path, clock: list[float]) -> Iterator[Timing]:
-    for subjects in (10, 10_000, 555_556):
+def reading_cases(bench: Bench) -> Cases:
+    simulated = cache(lambda subjects: simest.simulate("oral1", design(subjects), seed=bench.seed))
+
+    def reading(subjects: int, kind: str, dialect: dict[str, Any], name: str) -> Iterator[Timing]:
+        path = bench.folder / f"table.{'xlsx' if kind == 'excel' else kind}"
+        write = getattr(simulated(subjects), f"to_{kind}")
+        write(path, index=False, **dialect, **({"na_rep": "NA"} if kind == "csv" else {}))
+        plain = bench.measure(partial(getattr(pd, f"read_{kind}"), path, **dialect))
+        # Checking the events is one more pass over the columns, as reading them is.
+        yield bench.measure(partial(simest.read_data, path)).against(name, 2 * plain.seconds)
+
+    def importing(subjects: int, name: str) -> Iterator[Timing]:
+        stream = write_stream(bench.folder / f"import{subjects}", subjects, bench.seed)
+        plain = bench.measure(partial(pd.read_csv, stream.with_suffix(".csv")))
+        yield bench.measure(partial(simest.read_nonmem, stream)).against(name, 2 * plain.seconds + PARSING)
+
+    for subjects in (10, 10_000, *[555_556] * bench.is_full):
         forms: dict[str, tuple[str, dict[str, Any]]] = {"comma": ("csv", {}), "parquet": ("parquet", {})}
-        forms |= (
-            {}
-            if subjects > 10_000
-            else {"semicolon": ("csv", {"sep": ";", "decimal": ","}), "spaces": ("csv", {"sep": " "})}
-        )
+        if subjects <= 10_000:
+            forms |= {"semicolon": ("csv", {"sep": ";", "decimal": ","}), "spaces": ("csv", {"sep": " "})}
+            yield f"importing a control stream with {9 * subjects:,} rows", partial(importing, subjects)
         forms |= {"workbook": ("excel", {})} if subjects == 10 else {}
-        names = {form: f"reading {9 * subjects:,} rows, {form}" for form in forms}
-        table = None
-        for form in (form for form in forms if pattern.search(names[form])):
-            table = simest.simulate("oral1", design(subjects), seed=seed) if table is None else table
-            kind, dialect = forms[form]
-            path = folder / f"table.{'xlsx' if kind == 'excel' else kind}"
-            getattr(table, f"to_{kind}")(path, index=False, **dialect, **({"na_rep": "NA"} if kind == "csv" else {}))
-            plain = measure(partial(getattr(pd, f"read_{kind}"), path, **dialect), clock)
-            # Checking the events is one more pass over the columns, as reading them is.
-            yield measure(partial(simest.read_data, path), clock).against(names[form], 2 * plain.seconds)
-    for subjects in (10, 10_000):
-        if pattern.search(name := f"importing a control stream with {9 * subjects:,} rows"):
-            stream = write_stream(folder / f"import{subjects}", subjects, seed)
-            plain = measure(partial(pd.read_csv, stream.with_suffix(".csv")), clock)
-            yield measure(partial(simest.read_nonmem, stream), clock).against(name, 2 * plain.seconds + PARSING)
+        for form, (kind, dialect) in forms.items():
+            yield f"reading {9 * subjects:,} rows, {form}", partial(reading, subjects, kind, dialect)
 
 
 def write_stream(stem: Path, subjects: int, seed: int) -> Path:

@@ -13,6 +13,15 @@ CHANCE = "central / V / (3 + central / V)"
 ADDITIVE = {"epsilon": {"add": {"sd": 0.1}}, "observe": "central / V * (1 + eps) + add"}
 DISCRETE = {"epsilon": {"eps": None}, "theta": {"TVKA": {"fixed": True}}, "eta": {"eta_KA": None}}
 DISCRETE |= {"define": {"KA": "TVKA"}}
+RESPONSE: dict[str, Any] = {"observe": {"binary": CHANCE}}
+WEIBULL = {
+    "theta": {"SHAPE": {"value": 1.5, "lower": 0}, "SCALE": {"value": 20, "lower": 0}},
+    "observe": {"hazard": "SHAPE / SCALE * (TIME / SCALE) ** (SHAPE - 1)"},
+}
+DROPOUT: dict[str, Any] = {
+    "theta": {"RISK": {"value": 0.01, "lower": 0}},
+    "observe": {1: "central / V * (1 + eps)", 2: {"hazard": "RISK * (1 + central / V)", "terminal": True}},
+}
 NAMES = ["CL", "V", "KA", "Q", "VP", "Q2", "VP2", "F", "BASE", "EMAX", "EC50", "W"]
 TWELVE_ETAS = {
     "theta": {
@@ -75,7 +84,7 @@ def _table(times: list[Any]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["ID", "TIME", "AMT"])
 
 
-def trials(seed: int) -> Iterator[tuple[str, Trial]]:
+def trials(seed: int, many: int) -> Iterator[tuple[str, Trial]]:
     rng = np.random.default_rng(seed)
     for method in ("fo", "foce", "focei", "laplace"):
         yield f"method {method}", oral(method=method)
@@ -84,7 +93,7 @@ def trials(seed: int) -> Iterator[tuple[str, Trial]]:
     yield "error combined", oral(**ADDITIVE)
     yield "error log", oral(observe={"value": "log(central / V) + eps", "scale": "log"})
     yield "error M3", oral(observe={"value": "central / V * (1 + eps)", "limit": 1})
-    yield "error binary", oral(design(300), observe={"binary": CHANCE}, **DISCRETE)
+    yield "error binary", oral(design(300), **RESPONSE, **DISCRETE)
     shares = [f"1 - {CHANCE}", f"0.6 * {CHANCE}", f"0.4 * {CHANCE}"]
     yield "error ordinal", oral(design(300), observe={"ordinal": shares}, **DISCRETE)
     yield "error count", oral(design(300), observe={"count": "central / V"}, **DISCRETE)
@@ -103,6 +112,10 @@ def trials(seed: int) -> Iterator[tuple[str, Trial]]:
         "event resets, occasions, covariates",
         oral(design() | {"occasions": occasions}, eta={"kappa": {"var": 0.03, "per": "OCC"}}, define=varying),
     )
+    for subjects in (100, many):
+        yield f"time to event, {subjects:,} subjects", Trial(WEIBULL, {"subjects": subjects, "samples": [30]}, {})
+        followed = design(subjects, {1: SAMPLES, 2: [24]})
+        yield f"joint with dropout, {subjects:,} subjects", oral(followed, "laplace", **DROPOUT)
     yield "structure equal rates", oral(**CHAIN)
     yield "structure stiff", oral(design(24), **BINDING)
 
@@ -114,12 +127,12 @@ def trials(seed: int) -> Iterator[tuple[str, Trial]]:
 
     dense = np.linspace(0.1, 24, 200).tolist()
     single = {"eta": {"eta_V": None, "eta_KA": None}, "define": {"V": "TVV", "KA": "TVKA"}}
-    for subjects in (10, 10_000):
+    for subjects in (10, many):
         pairs = np.c_[rng.uniform(0.3, 3, subjects), rng.uniform(5, 24, subjects)]
         yield f"size {subjects:,} subjects, 2 samples, 1 eta", oral(_table(pairs.tolist()), **single)
         yield f"size {subjects:,} subjects, 8 samples", oral(design(subjects))
         yield f"size {subjects:,} subjects, 200 samples", oral(design(subjects, dense))
-    for subjects in (30, 1000):
+    for subjects in (30, many // 10):
         yield f"size {subjects:,} subjects, 12 etas", Trial(TWELVE_ETAS, design(subjects, [*SAMPLES, 48, 96]), {})
     counts = [2000, *rng.integers(2, 10, 200)]
     yield "size one subject of 2,000 samples among 200", oral(_table([rng.uniform(0.1, 24, n) for n in counts]))
