@@ -63,6 +63,8 @@ class Solver(Struct):
     products: Indices  # rows of (result, entry of the matrix, entry of the state, coefficient), by result
     product_count: int
     taylor_terms: int
+    ladder_cost: int  # of building it, in calls of `uniformised`; 0 for a system too small to have that
+    climb_cost: int  # of using it for one span
     integrated_count: int
     jet_size: int  # of each integrated state
     controlled: int  # how many entries of such a jet are under error control while the tolerance is rough
@@ -92,6 +94,7 @@ class Solver(Struct):
     advance: Routine = generated("state", "visible")  # by `offset`, in closed form
     peek: Routine = generated("state", "visible")  # the same, leaving the state as it is
     taylor: Routine = generated("state", "sum")  # sum = state + offset A sum
+    uniformised: Routine = generated("state", "sum")  # the same with A + outflow I, and no derivatives of `offset`
     slope: Routine = generated("visible", "integrated", "result")  # span times the rates of change at `now`
     jacobian: Routine = generated("visible", "integrated", "result")
     beyond_caps: Routine = generated("visible", "integrated", "result")  # each capped state less its cap
@@ -167,6 +170,7 @@ class Machine(Struct):
     now: Run
     separated: Run
     norm: Run
+    outflow: Run  # the highest rate at which a linear state empties; infinite unless the states are compartments
     stiffness: Run
     negatives: Run  # how many of the slopes' divisors are negative
     longest: Run
@@ -193,6 +197,7 @@ class Machine(Struct):
     is_stiff: int
     tolerance: float  # of the integrator
     rung_count: int
+    terms_spent: int  # what uniformisation has cost beyond the ladder, since the matrix changed
     pending: int
     queue_size: int  # the most that can be pending
     row: Run  # the one that the walk is on its way to

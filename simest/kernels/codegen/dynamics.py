@@ -7,7 +7,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from simest.kernels.codegen.dose_functions import Dosing
-from simest.kernels.codegen.eigensystem import Eigensystem, blocks_of, decompose, spectral_bound
+from simest.kernels.codegen.eigensystem import (
+    MOST_STATES,
+    Eigensystem,
+    blocks_of,
+    decompose,
+    fastest_outflow,
+    spectral_bound,
+)
 from simest.kernels.codegen.jet_layout import Amounts, Frame, Jets
 from simest.kernels.codegen.llvm_program import Pace
 from simest.kernels.codegen.problem import IS_OBSERVED, Problem
@@ -21,6 +28,7 @@ from simest.model.graph import ONE, ZERO, Expr, less, select, total
 
 # Rounding errors in a closed form grow as 1 / gap for each derivative, so higher orders need wider gaps.
 LEAST_GAP = {1: 1e-4, 2: 2e-3, 3: 1e-2}
+USUAL_RUNGS = 10
 
 
 class Dynamics(Jets):
@@ -38,6 +46,9 @@ class Dynamics(Jets):
             self.frame.norm: spectral_bound(blocks_of(system), self.entries),
             self.frame.separated: self.eigen.separated if self.eigen else ZERO,
         }
+        is_large = len(system.linear) - len(system.sources) > MOST_STATES
+        if is_large:
+            outputs[self.frame.outflow] = self._define_uniformised()
         self.define(Solver.refresh, outputs, Pace.MODE)
         dosing, slopes = Dosing(self), Slopes(self)
         dosing.define()
@@ -60,6 +71,10 @@ class Dynamics(Jets):
         s.doses_vary, s.rates_vary = dosing.varies, dosing.rates_vary
         s.linear_count, s.product_count = len(system.linear), len(products)
         s.taylor_terms = 8 + max((len(system.upstream[state]) for state in system.linear), default=0)
+        if is_large:
+            product = len(products) / layout.linear_size  # about a product's cost, in terms of the series
+            s.ladder_cost = round(len(system.linear) * (s.taylor_terms + USUAL_RUNGS * product))
+            s.climb_cost = round(s.taylor_terms + USUAL_RUNGS / 3 * product)
         s.has_closed_form, s.matrix_varies = self.eigen is not None, self.matrix_varies
         s.integrated_count, s.jet_size = len(integrated), len(layout.integrated)
         s.controlled = sum(len(i) <= 1 and all(m < self.order.inner for m in i) for i in layout.integrated)
@@ -75,6 +90,17 @@ class Dynamics(Jets):
             switch_kinds=np.array(slopes.kinds),
         )
         return s
+
+    def _define_uniformised(self) -> Expr:
+        """Define a term of the series of uniformisation, and return the rate by which it shifts the matrix."""
+        outflow, running = fastest_outflow(blocks_of(self.system), self.entries), self.states("sum")
+        shift, offset = (with_derivatives_of(ZERO, x) for x in (outflow, self.offset))
+        entries = self.entries | {(s, s): self.entries.get((s, s), ZERO) + shift for s in self.system.linear}
+        flows = {
+            s: total(entries[s, j] * x for j, x in running.items() if (s, j) in entries) for s in self.system.linear
+        }
+        self.define(Solver.uniformised, self.store(running, {s: self.state[s] + offset * x for s, x in flows.items()}))
+        return outflow
 
     def _define_remember(self) -> None:
         values = {

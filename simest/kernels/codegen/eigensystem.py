@@ -12,7 +12,7 @@ from functools import reduce
 from simest.kernels.codegen.state_system import System
 from simest.kernels.codegen.symbolic_matrices import Matrix, cofactor, determinant, magnitude
 from simest.model.calculus import with_derivatives_of
-from simest.model.graph import ONE, ZERO, Expr, exp, larger, less, select, sqrt, total
+from simest.model.graph import INFINITY, ONE, ZERO, Expr, exp, larger, less, select, sqrt, total
 
 MOST_STATES, LARGEST_BLOCK = 6, 3
 Entries = Mapping[tuple[Expr, Expr], Expr]
@@ -50,6 +50,17 @@ def blocks_of(system: System) -> list[list[Expr]]:
 def spectral_bound(blocks: list[list[Expr]], entries: Entries) -> Expr:
     """Return an upper bound on the eigenvalues' magnitudes."""
     return reduce(larger, (total(magnitude(entries.get((i, j), ZERO)) for j in b) for b in blocks for i in b), ZERO)
+
+
+def fastest_outflow(blocks: list[list[Expr]], entries: Entries) -> Expr:
+    """Return the largest rate of loss, or infinity if a block's states can grow or have a negative flow."""
+    fastest, faults = ZERO, []
+    for block in blocks:
+        for j in block:
+            loss, flows = -entries.get((j, j), ZERO), [entries[i, j] for i in block if i is not j and (i, j) in entries]
+            faults += [less(loss * (1 + 1e-12), total(flows)), *(less(flow, 0) for flow in flows)]
+            fastest = larger(fastest, loss)
+    return select(total(faults), INFINITY, fastest)
 
 
 def decompose(system: System, entries: Entries, slowest: Expr, least_gap: float) -> Eigensystem | None:

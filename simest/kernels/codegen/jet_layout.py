@@ -65,7 +65,7 @@ class Frame:
         (self.separated,), (self.norm,) = program.section(Machine.separated), program.section(Machine.norm)
         (self.stiffness,), (self.negatives,) = program.section(Machine.stiffness), program.section(Machine.negatives)
         (self.longest,), (self.released,) = program.section(Machine.longest), program.section(Machine.released)
-        (self.at_risk,) = program.section(Machine.at_risk)
+        (self.at_risk,), (self.outflow,) = program.section(Machine.at_risk), program.section(Machine.outflow)
         self.span, self.offset, self.now, self.gap = (
             program.section(field, time_size) for field in (Machine.span, Machine.offset, Machine.now, Machine.gap)
         )

@@ -150,7 +150,7 @@ def publish(m: Machine) -> None:
 @inlined
 def _refresh(m: Machine, s: Solver, row: Run) -> None:
     call(s.refresh, m.frame, row)
-    m.rung_count = 0
+    m.rung_count = m.terms_spent = 0
 
 
 @inlined
