@@ -1,13 +1,15 @@
 """Try to read each stream of the corpus and, with --ofv, compare the OFV with NONMEM's where its output is there.
 
-    python -m scripts.streams.check CHECKOUTS [--ofv] [--only PATTERN]
+    python -m scripts.streams.check CHECKOUTS [--ofv [--errors]] [--only PATTERN]
 
 CHECKOUTS holds each repository of addresses.csv at its commit, as OWNER+NAME. A stream whose data are not public is
-read with a few made-up rows, which tests its code but not its $DATA.
+read with a few made-up rows, which tests its code but not its $DATA. --errors compares the standard errors too. The
+time is CPU time, and with an empty cache nearly all of it is compiling.
 """
 
 import argparse
 import csv
+import math
 import re
 import time
 from collections import Counter
@@ -18,7 +20,9 @@ import pandas as pd
 
 import simest
 from scripts.streams.choose import ADDRESSES
+from scripts.streams.nonmem_output import Run, find_run
 from simest.data import Dataset, read_data
+from simest.estimation import Fit
 from simest.nonmem import load
 from simest.nonmem.records.control_stream import read_stream
 from simest.nonmem.records.data_record import data_options
@@ -52,53 +56,52 @@ def data_of(path: Path, checkout: Path) -> Path | Dataset | None:
     return read_data(pd.DataFrame(columns | {"ID": np.repeat([1, 2], 4)}))
 
 
-def nonmem_ofv(path: Path) -> tuple[Path, Path | None, float] | None:
-    """Return a stream, its estimates and NONMEM's OFV there: the final ones, or else a listing's first."""
-    if re.search(r"(?im)^\s*\$SIM", path.read_text("latin-1")):  # its data are not kept
-        return None
-    for ext in (path.with_suffix(".ext"), path.with_suffix("") / f"{path.stem}.ext"):
-        if ext.is_file() and (rows := re.findall(r"(?m)^\s*-1000000000\s.*\s(\S+)\s*$", ext.read_text("latin-1"))):
-            return path, ext, float(rows[-1])
-    for listing in (path.with_suffix(".lst"), *sorted(path.parent.glob("Output_simulated*.lst"))):
-        text = listing.read_text("latin-1") if listing.is_file() else ""
-        first = re.search(r"(?:ITERATION NO\.:\s+0\s+OBJECTIVE VALUE:|#OBJV:\*+)\s+(-?[\d.E+]+)", text)
-        if first and len(re.findall(r"(?im)^\s*\$EST", text)) == 1:
-            return listing, None, float(first[1])
-    return None
+def error_gap(fit: Fit, run: Run) -> str:
+    """Return the largest relative gap in a standard error. Parameters are matched by their values."""
+    gaps = {}
+    for name, (value, error) in run.errors.items():
+        alike = [own for own, estimate in fit.estimates.items() if math.isclose(estimate, value, rel_tol=2e-6)]
+        if ours := [fit.standard_errors[own] for own in alike if fit.standard_errors.get(own, 0) > 0]:
+            gaps[name] = ours[0] / error - 1
+    worst = max(gaps, key=lambda name: abs(gaps[name]), default="")
+    return f"; {len(gaps)} of {len(run.errors)} SEs" + (f", up to {gaps[worst]:+.1%} off ({worst})" if worst else "")
 
 
-def check(path: Path, checkout: Path, compares: bool) -> tuple[str, str]:
+def check(path: Path, checkout: Path, compares: bool, with_errors: bool) -> tuple[str, str]:
     try:
         data = data_of(path, checkout)
-        is_whole = load(path, data=data).whole
+        loaded = load(path, data=data)
     except simest.SimestError as error:
         return "refused", str(error)
-    outcome = (
-        "read" + " but for its simulation code" * (not is_whole) + ", with made-up rows" * isinstance(data, Dataset)
-    )
+    outcome = "read" + " but for its simulation code" * (not loaded.whole)
+    outcome += " but for its method" * bool(loaded.model.refusals) + ", with made-up rows" * isinstance(data, Dataset)
     try:
-        if not (run := nonmem_ofv(path)) or isinstance(data := data_of(run[0], checkout), Dataset):
+        if not (run := find_run(path)) or isinstance(data := data_of(run.stream, checkout), Dataset):
             return outcome, ""
         if not compares:
-            return outcome, "NONMEM's output is there"
-        loaded, start = load(run[0], estimates=run[1], data=data), time.process_time()
-        gap = simest.evaluate(loaded.model, loaded.data, starts=1).ofv - run[2]  # NONMEM too searches from 0 alone
+            return outcome, "NONMEM's output is there" + ", with standard errors" * bool(run.errors)
+        loaded, start = load(run.stream, estimates=run.estimates, data=data), time.process_time()
+        with_errors &= bool(run.errors)
+        covariance = loaded.model.spec["estimation"].get("covariance", True) if with_errors else False
+        fit = simest.evaluate(loaded.model, loaded.data, starts=1, covariance=covariance)  # NONMEM searches from 0
     except simest.SimestError as error:
         return outcome, f"not evaluated: {error}"
-    return outcome, f"OFV {gap:+.3f} from NONMEM's, by {loaded.model.method}, in {time.process_time() - start:.1f} s"
+    detail = f"OFV {fit.ofv - run.ofv:+.3f} from NONMEM's, by {fit.method}, in {time.process_time() - start:.1f} s"
+    return outcome, detail + (error_gap(fit, run) if with_errors else "")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkouts", type=Path)
     parser.add_argument("--ofv", action="store_true")
+    parser.add_argument("--errors", action="store_true")
     parser.add_argument("--only", default="")
     options, counts = parser.parse_args(), Counter[str]()
     with ADDRESSES.open() as file:
         for row in csv.DictReader(file):
             checkout = options.checkouts.resolve() / row["repository"].replace("/", "+")
             if re.search(options.only, str(path := checkout / row["path"])):
-                outcome, detail = check(path, checkout, options.ofv)
+                outcome, detail = check(path, checkout, options.ofv, options.errors)
                 counts[outcome] += 1
                 print(outcome, path, detail.replace(str(path), ""), sep="\t", flush=True)
     print(dict(counts))

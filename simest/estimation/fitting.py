@@ -135,7 +135,7 @@ def _begin(
         _check_values(model, given.shape, given.tobytes())
     model, values = model.at(given)
     options = {**model.estimation, **_options(*stated)}
-    method = options.get("method", model.method)
+    method = model.method_or_default(options.get("method"))
     binding = checked_binding(model, read_data(data), method)
     optimiser = (ExactOptimiser if METHODS[method].is_exact else Optimiser).of(
         kernel_for(model.structure, binding.traits, method)

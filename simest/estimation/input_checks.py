@@ -24,7 +24,8 @@ def check(model: Model, data: Dataset, method: str | None = None, missing: Missi
     """Raise if the model cannot be fitted to the data. Nothing is compiled."""
     if missing is not None:
         model, data, _ = handled(model, data, missing, None)
-    binding = checked_binding(model, data, clean_options({"method": method}, "fit").get("method", model.method))
+    method = model.method_or_default(clean_options({"method": method}, "fit").get("method"))
+    binding = checked_binding(model, data, method)
     _check_variances(model, binding)
 
 

@@ -15,7 +15,7 @@ from simest.errors import ModelError, suggest
 from simest.methods import METHODS
 from simest.model.graph import Evaluator, variables
 from simest.model.labels import Labels, clean_label, gathered
-from simest.model.model_file import COVARIANCES, Estimation, Sections
+from simest.model.model_file import COVARIANCES, Estimation, Refusals, Sections
 from simest.model.parameters import SPREADS, clean_random, clean_theta, read_covariance
 from simest.model.priors import read_priors
 from simest.model.structure import Equations, Structure
@@ -32,6 +32,7 @@ class Model:
         full = _clean(spec)
         self.spec = {key: section for key, section in full.items() if section != {}}
         self.estimation, self.labels = full["estimation"], Labels(full["labels"])
+        self.refusals: Mapping[str, str] = full["refuse"]
         omega, omega_values = read_covariance(full["eta"], "eta")
         sigma, sigma_values = read_covariance(full["epsilon"], "epsilon")
         thetas = full["theta"].values()
@@ -95,6 +96,12 @@ class Model:
     def method(self) -> str:
         """The default method: the stated one, or FOCE-I wherever it applies, or else the exact likelihood."""
         return str(self.estimation.get("method", "exact" if self.needs_laplace else "focei"))
+
+    def method_or_default(self, stated: str | None) -> str:
+        """Return the method of a fit, unless none is stated and the model refuses to choose."""
+        if not stated and "method" not in self.estimation and "default_method" in self.refusals:
+            raise ModelError(self.refusals["default_method"])
+        return stated or self.method
 
     def replace(self, **sections: Any) -> Model:
         """Return a model with these entries changed, added or, where given as None, dropped."""
@@ -253,6 +260,8 @@ def _clean(spec: Mapping[str, Any]) -> dict[str, Any]:
         full[section] = {n: clean_random(e, f"{section}.{n}", section == "eta") for n, e in full[section].items()}
     full["labels"] = {name: clean_label(entry, f"labels.{name}") for name, entry in full["labels"].items()}
     full["estimation"] = clean_options(full["estimation"], "estimation")
+    refusals = mapping(full["refuse"], "refuse", ModelError, Refusals.__annotations__)
+    full["refuse"] = {use: str(message) for use, message in refusals.items() if message}
     observe = given["observe"]
     full["observe"] = {str(key): entry for key, entry in observe.items()} if isinstance(observe, Mapping) else observe
     return full

@@ -109,6 +109,13 @@ class Estimation(TypedDict, total=False):
     covariance: CovarianceStep
 
 
+class Refusals(TypedDict, total=False):
+    """Uses that would give a wrong result, each with the message that stops it."""
+
+    default_method: str
+    simulation: str
+
+
 class Sections(TypedDict, total=False):
     """A model, or changes to one."""
 
@@ -123,6 +130,7 @@ class Sections(TypedDict, total=False):
     previous: dict[str, PreviousValue]
     priors: dict[str, JointPrior]
     estimation: Estimation
+    refuse: Refusals
     labels: dict[str, str | Label]
     observe: Expression | Observation | dict[int, Expression | Observation]
 

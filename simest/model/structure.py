@@ -24,7 +24,7 @@ from simest.model.previous_values import read_previous
 from simest.model.priors import InverseWishart, Normal
 
 TIME = variable("time", "TIME")
-LIMITS = {"theta": 200, "eta": 40, "epsilon": 20, "mixture": 8, "define": 2000, "ode": 40, "previous": 60}
+LIMITS = {"theta": 200, "eta": 80, "epsilon": 20, "mixture": 8, "define": 2000, "ode": 40, "previous": 60}
 MAX_CLASSES = 256
 
 

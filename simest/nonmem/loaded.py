@@ -42,10 +42,10 @@ class Loaded:
     files: tuple[Path, ...] = ()  # the stream and any file in place of its data, if these state it all
 
     def standing_alone(self) -> Model:
-        """Return the model for use apart from its stream, where nothing would keep it from being simulated."""
-        if not self.whole:
+        """Return the model for use apart from its stream. It refuses a simulation that would lack the stream's code."""
+        if self.needs_observed and not self.whole:
             raise ModelError(f"{self.obstacle} `fit`, `evaluate` and `bootstrap` take the stream's path even so.")
-        return self.model
+        return self.model if self.whole else self.model.replace(refuse={"simulation": self.obstacle})
 
     def simulating(self) -> Model:
         """Return the model that draws observations as NONMEM would."""

@@ -24,7 +24,7 @@ def write_nonmem(model: ModelSource, data: DataSource, path: str | os.PathLike[s
     table = path.with_suffix(".csv")
     if table == path or re.search(r"""["';\n]""", table.name) or len(table.name.encode()) > _LONGEST_FILE_NAME:
         raise ModelError(f"{path} cannot name a control stream. Give a short, plain name that ends in .mod.")
-    method = clean_options({"method": method or model.method}, "estimation")["method"]
+    method = model.method_or_default(clean_options({"method": method}, "estimation").get("method"))
     lines, events = Export(model, read_data(data)).write(table.name, method)
     write_data(events, table)
     try:

@@ -41,6 +41,8 @@ def draw(
 ) -> Draw:
     """Return `data` with its observations drawn from the model, at `values` if given."""
     has_course = bool(titration or model.structure.hazards)
+    if "simulation" in model.refusals:
+        raise ModelError(model.refusals["simulation"])
     bound = BoundModel(model, data, values, is_bare=has_course or len(data) >= MANY_ROWS)
     if has_course:
         return _draw_course(bound, rng, titration)

@@ -78,7 +78,7 @@ def test_the_rows_of_an_l2_group_are_jointly_normal(translate, noise, sigma, wit
 def test_an_l2_group_whose_weights_move_with_the_etas_needs_laplace(translate):
     code = "Y = THETA(1) + EXP(REP * ETA(1)) * EPS(1) + (REP.EQ.1)*EPS(2)"
     with pytest.raises(ModelError, match=r"line \d+: an L2 group .* method=laplace"):
-        translate(REPLICATES, PRED=code, SIGMA="0.1 0.1", **GROUPED)
+        simest.fit(*translate(REPLICATES, PRED=code, SIGMA="0.1 0.1", **GROUPED))
 
 
 def test_a_markov_chain_is_simulated_from_its_own_draws(translate):

@@ -227,21 +227,6 @@ def test_an_option_of_simulation_keeps_only_the_stream_from_being_simulated(writ
         load(path).simulating()
 
 
-def test_bayes_runs_as_the_posterior_mode_unless_its_prior_is_another(write_stream):
-    assert (
-        "runs as exact, which finds the posterior's mode"
-        in read_nonmem(write_stream(ESTIMATION="METH=BAYES"))[1].notes[0]
-    )
-    path = write_stream(ESTIMATION="METHOD=BAYES NBURN=1000 OLKJDF=2")
-    with pytest.raises(
-        ModelError, match=r"line 13: METHOD=BAYES with the prior of OLKJDF is not supported.*method=focei"
-    ):
-        read_nonmem(path)
-    model, data = read_nonmem(path, method="laplace")
-    assert model.method == "laplace"
-    assert "asks for METHOD=BAYES with the prior of OLKJDF; laplace is used" in data.notes[0]
-
-
 @pytest.mark.parametrize(
     ("records", "culprit", "message"),
     [
@@ -255,7 +240,10 @@ def test_bayes_runs_as_the_posterior_mode_unless_its_prior_is_another(write_stre
         ({"PK": "V = 1\nCL = THETA(3)"}, "THETA(3)", "THETA(3)"),
         ({"PK": "V = 1\nCL = ACOS(TIME)"}, "ACOS", "ACOS"),
         ({"PK": "V = 1\nCL = A(1)\nALAG1 = 1"}, "$PK", "A(n) in $PK is not supported with"),
-        ({"ERROR": "Y = F + EPS(1)\nMTIME(1) = 2"}, "MTIME", "MTIME(1)"),
+        ({"OMEGA": "1.0E+06 FIXED"}, "$OMEGA", "unconstrained etas"),
+        ({"INFN": "IF (ICALL.EQ.1) FIRST = 2"}, "$INFN", "only for code under IF (ICALL.EQ.3)"),
+        ({"PK": 'V = 1\n" USE NMPRD_INT, ONLY: OTHER\nCL = 1\nOTHER = 1'}, "USE", "verbatim"),
+        ({"PK": 'V = 1\n" COM(1) = WT\nCL = 1 + COM(1)'}, '"', "verbatim"),
         ({"PK": 'V = 1\nCL = 1\n" CL = 2'}, '"', "verbatim"),
         ({"PK": 'V = 1\nCL = 1\n" IF (WT.GT.1) THEN\nCL = 2\n" ENDIF'}, '"', "verbatim"),
         ({"PK": "V = 1\nCL = 1\nDO WHILE (CL.LT.2)\nENDDO"}, "WHILE", "Check that they end"),
@@ -270,14 +258,7 @@ def test_bayes_runs_as_the_posterior_mode_unless_its_prior_is_another(write_stre
         ({"PK": "V = 1\nIF (WT.GT.1) THEN\nCL = 1"}, "THEN", "no ENDIF"),
         ({"PK": "V = 1\nIF (WT.GT.80) BIG = 1\nCL = 1 + BIG"}, "BIG = 1", "left over from another subject"),
         ({"PK": "V = 1\nCL = __import__('os')"}, "import", "cannot be read"),
-        ({"ERROR": "Y = F + EPS(1)\nYLO = 0"}, "METHOD", "a likelihood without LAPLACIAN"),
-        ({"ERROR": "Y = F + EPS(1)\nIF (ICALL.EQ.4) Y = F + 2 * EPS(1)"}, "ICALL", "Y under ICALL.EQ.4"),
-        ({"ERROR": "Y = F + EPS(1)\nIF (ICALL.EQ.4.AND.Y.LT.1) MDV = 1"}, "ICALL", "MDV under ICALL.EQ.4"),
-        ({"ERROR": "Y = F + EPS(1)\nIF (ICALL.EQ.4.AND.Y.LT.0) Y = 0"}, "ICALL", "Y under ICALL.EQ.4"),
-        ({"ERROR": "Y = F + EPS(1)\nIF (ICALL.EQ.4.AND.Y.GT.9) WT = 1", "ESTIMATION": None}, "ICALL", "WT under ICALL"),
         ({"OMEGA": "SD 0.3 0.3"}, "SD", "first value or for all"),
-        ({"PK": "IF (ICALL.EQ.4) WT = 3\nV = 1\nCL = WT"}, "ICALL", "WT under ICALL.EQ.4"),
-        ({"PK": "V = 1\nCL = 1\nIF (ICALL.EQ.4) CALL SIMETA(ETA)"}, "SIMETA", "CALL SIMETA"),
         ({"PK": "V = 1\nCL = 1\nA_0(2) = 1"}, "A_0", "A_0(2)"),
         ({"PK": "V = 1\nCL = 1\nPRED_IGNORE_DATA = 1"}, "PRED_", "PRED_IGNORE_DATA"),
         ({"OMEGA": "BLOCK(2) 1 1"}, "BLOCK", "BLOCK(2) has 2 values"),

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -28,3 +29,16 @@ def test_any_expression_keeps_its_value_through_fortran_and_back(tmp_path_factor
         compute(m.structure.endpoints[None].mean, m, d) for m, d in ((model, data), read_nonmem(folder / "spelled.mod"))
     )
     np.testing.assert_allclose(after[np.isfinite(before)], before[np.isfinite(before)], rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        {"INFN": "IF (ICALL.EQ.3) THEN\nDO WHILE (DATA)\nWRITE (50,*) ID\nENDDO\nENDIF"},
+        {"ANNEAL": "1:0.3"},
+        {"ERROR": '"FIRST\n" USE PROCM_REAL, ONLY: DAETA\nY = F + F * EPS(1)\n"LAST\n" COM(1) = DAETA(1,1)'},
+        {"PK": "CL = THETA(1) * EXP(ETA(1))\nV = THETA(2)\nS1 = V\nIF (TIME.EQ.0) N = 0\nN = N + 1\nMTIME(1) = N"},
+    ],
+)
+def test_what_only_steers_nonmem_or_its_output_changes_nothing(translate, records):
+    assert translate(**records)[0].spec == translate()[0].spec

@@ -57,6 +57,7 @@ class Loop:
     line: Line
     test: ast.expr
     body: list[Statement] = field(default_factory=list)
+    turn: int = 0  # how many have been written out as IF blocks
 
 
 type Statement = Assignment | Command | Choice | Loop

@@ -9,11 +9,18 @@ from simest.errors import ModelError
 
 MAX_BYTES, MAX_LINES, MAX_LINE = 20_000_000, 5_000, 5_000
 _READ = "PROBLEM INPUT DATA SUBROUTINES MODEL ABBREVIATED PK PRED DES ERROR MIX THETA OMEGA SIGMA ESTIMATION COVARIANCE"
-_PRIORS = ("PRIOR", "THETAP", "THETAPV", "OMEGAP", "OMEGAPD", "SIGMAP", "SIGMAPD")
+_FURTHER = ("MSFI", "INFN", "PRIOR", "THETAP", "THETAPV", "OMEGAP", "OMEGAPD", "SIGMAP", "SIGMAPD")
 _ALIASES = {"INFILE": "DATA", "SUBS": "SUBROUTINES", "THTA": "THETA", "ESTM": "ESTIMATION", "COVR": "COVARIANCE"}
-_ALIASES |= {"ESTIMATE": "ESTIMATION", "SIMULATE": "SIMULATION", "SIML": "SIMULATION"}
-_NO_BEARING = "SIMULATION TABLE SCATTERPLOT SIZES TOL WARNINGS CONTR"
+_ALIASES |= {"ESTIMATE": "ESTIMATION", "SIMULATE": "SIMULATION", "SIML": "SIMULATION", "INPT": "INPUT"}
+_NO_BEARING = "SIMULATION TABLE SCATTERPLOT SIZES TOL WARNINGS CONTR FORMAT ANNEAL"
 _NOTED = {"NONPARAMETRIC": "is not run", "DESIGN": "is not run", "ETAS": "is not used", "PHIS": "is not used"}
+_NOTED |= {"RCOV": "is not used", "RCOVI": "is not used"}
+_INSTEAD = {
+    "LEVEL": "Make its etas fixed effects, or let ID be the outer level and pick the inner etas by a column",
+    "CHAIN": "Write the values that it would pick as $THETA, $OMEGA and $SIGMA",
+    "THETAI": "Write the transformed values as $THETA",
+    "AES": "Solve the equation for its compartment, and write that in $DES and $ERROR",
+}
 # The options whose value can be a word. Any option can take a number.
 _TAKE_WORDS = {
     "DATA": "IGNORE NULL RECORDS NRECORDS RECS NRECS",
@@ -163,8 +170,9 @@ def read_stream(path: Path) -> Stream:
 
 
 def _record_name(word: str, line: Line) -> str:
-    names = [*_READ.split(), *_PRIORS, *_ALIASES, *_NO_BEARING.split(), *_NOTED]
+    names = [*_READ.split(), *_FURTHER, *_ALIASES, *_NO_BEARING.split(), *_NOTED]
     name = Option(word.removesuffix("S") if word in ("THETAS", "OMEGAS", "SIGMAS") else word, "", line).among(names)
     if name is None:
-        raise line.refusal(f"${word:.40} is not supported. Remove the record if the model can do without it.")
+        advice = _INSTEAD.get(word, "Remove the record if the model can do without it")
+        raise line.refusal(f"${word:.40} is not supported. {advice}.")
     return _ALIASES.get(name, name)

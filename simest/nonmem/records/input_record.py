@@ -46,5 +46,5 @@ def read_items(stream: Stream) -> list[Item]:
             items.append(item)
     for name in ("ID", "DV", *(() if stream.all("PRED") else ("TIME",))):
         if not any(item.name == name and not item.dropped for item in items):
-            raise line.refusal(f"$INPUT has no {name}. Name that column.")
+            raise line.refusal(f"$INPUT has no {name}. Name that column, or add one to the data.")
     return items

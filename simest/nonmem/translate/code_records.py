@@ -3,7 +3,6 @@
 import ast
 import re
 from dataclasses import dataclass
-from itertools import accumulate, takewhile
 
 import numpy as np
 
@@ -11,27 +10,23 @@ from simest.arrays import Bools
 from simest.model.graph import ONE, ZERO, Expr, choose, lift, select, substitute, variable, variables
 from simest.model.structure import TIME
 from simest.nonmem.dataset.data_items import Rows
-from simest.nonmem.records.abbreviated_code import Assignment, Command, Statement, targets
+from simest.nonmem.records.abbreviated_code import Assignment, Statement, targets
 from simest.nonmem.records.abbreviated_record import read_declarations
 from simest.nonmem.records.control_stream import Stream
 from simest.nonmem.records.parameter_records import Parameter, as_matrix
 from simest.nonmem.translate.advans import System
 from simest.nonmem.translate.dose_parameters import read_dosing
-from simest.nonmem.translate.model_times import run_pk
+from simest.nonmem.translate.idle_statements import check_commands
+from simest.nonmem.translate.model_times import model_times, run_pk
 from simest.nonmem.translate.retained_values import MIXNUM, PREVIOUS, settle_unset
-from simest.nonmem.translate.symbolic_run import Program, kinds, refused
+from simest.nonmem.translate.symbolic_run import MAX_TURNS, Program, kinds, refused
 from simest.nonmem.translate.y_as_endpoint import NO_YLO, NO_YUP
 
 ESTIMATING, SIMULATING = 2, 4  # values of ICALL
 _BETWEEN_ROWS = lift(-2)  # the CALLFL under which $PK is called as an additional or lagged dose enters
 _SKIPPED = "without $ERROR "
-_OUTPUT = ("WRITE(", "PRINT*", "OPEN(", "CLOSE(", "REWIND", "CONTINUE")
-# Declarations, and the verbatim code that lets NONMEM's solver take more steps.
-_NO_BEARING = re.compile(
-    r'INCLUDE.*NONMEM_RESERVED\w*\W?|"(FIRST|CALLEXTRASEND\(\)|USEPRDATA,ONLY:MXSTP01|(COMMON/PRCOMG/|INTEGER)IDUM1[\w,]*|(MXSTP01|IMAX)=\d+)'
-)
 # Setting these, or anything with a subscript that we do not read, would change NONMEM's result and not ours.
-_UNSUPPORTED = re.compile(r"[XT]SCALE|CT[LU][OPW]|I_SS|ISSMOD|RPTO|SKIP_|IERPRD|PRED_IGNORE_DATA|.*\)")
+_UNSUPPORTED = re.compile(r"[XT]SCALE|CT[LU][OPW]|I_SS|ISSMOD|RPTO|SKIP_|IERPRD|PRED_IGNORE_DATA|MDVI[123]|.*\)")
 
 
 @dataclass(frozen=True)
@@ -54,6 +49,7 @@ def run_code(parts: Parts, icall: int, flag: int) -> tuple[Program, dict[str, Bo
     """
     rows, stream = parts.rows, parts.stream
     program = Program(_given(parts, icall), set().union(*map(targets, parts.code.values())), read_declarations(stream))
+    program.turns = min(int(np.bincount(rows.data.subject, rows.data.dosed).max()), MAX_TURNS)
     program.values |= {"F_FLAG": lift(flag), "YLO": NO_YLO, "YUP": NO_YUP}
     needed = _run_mix(program, parts) if stream.all("MIX") else {}
     if parts.system:
@@ -66,22 +62,12 @@ def run_code(parts: Parts, icall: int, flag: int) -> tuple[Program, dict[str, Bo
         raise program.lines["CALLFL"].refusal("CALLFL=1 in $ERROR is not supported. Remove it.")
     count = len(parts.system.names) if parts.system else 0
     read = {f"{array}({n})" for array in ("DADT", "A_0") for n in range(1, count + 1)} | needed.keys()
+    read.update(model_times(program.lines) if parts.system else ())
     for name, line in program.lines.items():
         is_own = name.partition("(")[0] in ("P", "COM", *program.declared)
         if _UNSUPPORTED.fullmatch(name) and name not in read and not is_own:
             raise line.refusal(f"setting {name} is not supported. Write the model without it.")
-    for command in program.commands:
-        if command.text.removeprefix('"').startswith(_OUTPUT):
-            stream.notes.append(f"{command.line}: nothing is written to files or the screen.")
-        elif _frames_verbatim_code(command, stream):
-            continue
-        elif not (
-            _NO_BEARING.fullmatch(command.text)
-            or command.text.startswith('"!')
-            or (icall == SIMULATING and command.text.startswith("CALLRANDOM("))
-        ):
-            kind = "verbatim code" if command.text.startswith('"') else "the statement"
-            raise command.line.refusal(f"{kind} '{command.line.text:.60}' is not supported. Use assignments and IF.")
+    check_commands(program, stream, icall == SIMULATING)
     skipped = sorted(targets(parts.code["ERROR"])) if program.values.get("CALLFL") is ZERO else []
     program.values |= {_SKIPPED + name: entering.get(name, variable("before", name)) for name in skipped}
     settle_unset(program)
@@ -92,15 +78,6 @@ def run_code(parts: Parts, icall: int, flag: int) -> tuple[Program, dict[str, Bo
             program.values[name] = select(variable("column", "EVID"), left, program.values[name])
     program.values["EXIT"] = program.exits
     return program, needed | dict.fromkeys(("Y", "F_FLAG", "YLO", "YUP", "EXIT"), rows.data.observed)
-
-
-def _frames_verbatim_code(command: Command, stream: Stream) -> bool:
-    """Return whether this opens or ends a verbatim IF block that holds only verbatim code, which is judged itself."""
-    if not re.fullmatch(r'"IF\(.*\)THEN(!.*)?', command.text):
-        return command.text == '"ENDIF'
-    later = [line for record in stream.records for line in record.lines if line.number >= command.line.number]
-    texts = takewhile(lambda text: text.startswith('"'), ("".join(line.text.upper().split()) for line in later))
-    return 0 in accumulate(bool(re.match(r'"IF\(.*\)THEN', text)) - (text == '"ENDIF') for text in texts)
 
 
 def _given(parts: Parts, icall: int) -> dict[str, Expr]:
@@ -150,11 +127,15 @@ def _run_kinetics(program: Program, parts: Parts, system: System) -> dict[str, B
     program.given["DOSTIM"] = dose_time
     program.given |= _earlier_amounts(program, parts, system)
     times = run_pk(program, parts.code["PK"], rows)
+    code = (line.text.upper() for name in parts.code for line in parts.stream.lines(name))
+    times = times if any("MPAST" in text for text in code) else []  # they only make NONMEM's solver stop
     needed = dict.fromkeys(times, np.ones(len(compartment), bool))
     program.given |= {label: rows.items[label] for label in held}
     calling = program.values.pop("CALLFL", None)
     if calling is not _BETWEEN_ROWS:
         program.rewrite({dose_time: ZERO})
+    elif rows.column("ADDL").any() or any(re.fullmatch(r"ALAG\d+", name) for name in program.values):
+        _refuse_kept_doses(program)
     for n in numbers:
         needed |= read_dosing(program, rows, system, n, calling is _BETWEEN_ROWS)
         if value := program.get(f"A_0({n})"):
@@ -186,6 +167,19 @@ def _run_kinetics(program: Program, parts: Parts, system: System) -> dict[str, B
         )
     program.given["F"] = choose(variable("column", "CMT"), scaled, default)
     return needed
+
+
+def _refuse_kept_doses(program: Program) -> None:
+    """Under CALLFL=-2, $PK sees a lagged or additional dose as it enters, when no row stands for it."""
+    changes = {}
+    for name, line in program.lines.items():
+        used = set(variables([program.values.get(name, ZERO)]))
+        kept = used & {variable("before", name), variable("unset", name)}
+        is_zeroed = name in program.random and name not in program.recursive
+        if kept and not is_zeroed and not used.isdisjoint(variable("column", item) for item in ("AMT", "RATE", "II")):
+            cause = f"{name} keeps what a dose sets, which is not supported under CALLFL=-2 with lags or ADDL."
+            changes |= dict.fromkeys(kept, refused(line, f"{cause} Give each dose a row at the time when it enters."))
+    program.rewrite(changes)
 
 
 def _earlier_amounts(program: Program, parts: Parts, system: System) -> dict[str, Expr]:

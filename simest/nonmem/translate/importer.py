@@ -25,6 +25,7 @@ from simest.nonmem.records.data_record import read_filters
 from simest.nonmem.records.estimation_record import Estimation, choose_options, read_estimation
 from simest.nonmem.records.ext_file import take_estimates
 from simest.nonmem.records.input_record import SIGNED_CMT
+from simest.nonmem.records.msfi_record import inherit_parameters
 from simest.nonmem.records.parameter_records import Parameter, make_definite, read_thetas, read_variances
 from simest.nonmem.records.prior_record import Prior, take_priors
 from simest.nonmem.translate.advans import read_system
@@ -32,6 +33,7 @@ from simest.nonmem.translate.code_records import ESTIMATING, SIMULATING, Parts, 
 from simest.nonmem.translate.dose_parameters import DOSING
 from simest.nonmem.translate.endpoint_columns import endpoint_columns
 from simest.nonmem.translate.hazard_idiom import as_hazard
+from simest.nonmem.translate.idle_statements import check_infn
 from simest.nonmem.translate.level_two import condition_on_group
 from simest.nonmem.translate.mixed_endpoints import by_dvid
 from simest.nonmem.translate.model_text import Names, graphs_in, numbered, theta_section, variance_section, write_out
@@ -65,10 +67,18 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: Da
     """Return the model and the data of the stream at `path`."""
     stream = read_stream(path)
     asked = read_estimation(stream)
+    estimated = stream
+    if stream.all("MSFI"):
+        estimates, estimated = inherit_parameters(stream, estimates)
+    check_infn(stream)
     thetas, etas, epsilons = read_thetas(stream), read_variances(stream, "OMEGA"), read_variances(stream, "SIGMA")
     priors = take_priors(stream, thetas, etas, epsilons)
+    if etas and all(eta.fixed and eta.value == 1e6 for eta in etas):
+        raise etas[0].line.refusal(
+            "1.0E+06 FIXED for every eta (unconstrained etas) is not supported. Fit each ID alone."
+        )
     if estimates is not None:
-        take_estimates(estimates, stream, thetas, etas, epsilons)
+        take_estimates(estimates, estimated, thetas, etas, epsilons)
     for variances in (etas, epsilons):
         make_definite(variances, estimates is not None, stream.notes)
     system = None if stream.all("PRED") else read_system(stream)
@@ -89,7 +99,7 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: Da
     if "ERR(" in program.lines["Y"].text.upper() and not epsilons:
         raise program.lines["Y"].refusal("ERR without $SIGMA is supported only for one subject's data. Add $SIGMA.")
     raise_refusals(program.values[key] for key in needed)
-    check_announced(program, parts.rows)
+    check_announced(program, parts.rows, needed)
     _note_long_lags(parts, program, needed)
     for key in keys:
         if not key.startswith(("ode", "Y", "F_FLAG", "EXIT")) and "previous" in kinds(program.values[key]):
@@ -110,12 +120,16 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: Da
             endpoint = _hazard(parts, program, untouched, drawing, endpoint)
     except ModelError as error:  # NONMEM's own estimation does not run that code either
         unhonoured = str(error) * ("log_likelihood" not in endpoint)  # such a model is never simulated
-    options = choose_options(stream, asked, method, set(endpoint) != {"value"}, interacts, has_etas)
-    chosen, apart = METHODS[str(options.get("method", "focei"))], None
+    options, no_default = choose_options(stream, asked, method, set(endpoint) != {"value"}, interacts, has_etas)
+    chosen, apart = METHODS[str(options.get("method", "exact" if no_default else "focei"))], None
     hides_sd = interacts and has_etas and "log_likelihood" in endpoint and not chosen.has_interaction
     if hides_sd:
         apart = by_dvid(program, rows, endpoint["log_likelihood"])
-    _check_method(line, chosen, weights_move and has_etas, hides_sd and not apart)
+    if mismatch := _mismatch(line, chosen, weights_move and has_etas, hides_sd and not apart):
+        if method is not None:
+            raise ModelError(mismatch)
+        options, no_default = {key: value for key, value in options.items() if key != "method"}, mismatch
+    stream.notes += [no_default] * bool(no_default)
     if noisy and "value" in endpoint and not affine(noisy, [variable("epsilon", k) for k in range(len(epsilons))]):
         if not is_grouped and (logged := logarithm(noisy)):
             endpoint["logged"] = logged
@@ -160,12 +174,14 @@ def translate(path: Path, estimates: Path | None, method: str | None, source: Da
     if priors:  # NONMEM too takes the standard errors from R then
         spec["priors"], options["covariance"] = _named_priors(priors, spec), "r"
     try:
-        model = Model({**spec, "estimation": options})
+        model = Model({**spec, "estimation": options, "refuse": {"default_method": no_default or None}})
     except ModelError as error:
         raise ModelError(f"{path}, once translated: {error}") from None
+    unhonoured = dropping.refusal if dropping else unhonoured
+    if unhonoured and not (dropping or observing):
+        stream.notes.append(f"{unhonoured} The model can be fitted, but not simulated.")
     data = replace(data, notes=tuple(dict.fromkeys([*data.notes, *stream.notes])))
     dropped_below = dropping.limit if dropping and not obstacle else None
-    unhonoured = dropping.refusal if dropping else unhonoured
     return Loaded(
         model,
         data,
@@ -201,14 +217,15 @@ def _moves_with_etas(program: Program, root: Expr, etas: list[Parameter]) -> boo
     return any(own.label[0] == "state" or (own.label[0] == "eta" and etas[own.label[1]].value) for own in used)
 
 
-def _check_method(line: Line, method: Method, weights_move: bool, is_written_out: bool) -> None:
-    """Refuse where a method's approximation would not be NONMEM's, though the likelihood is."""
+def _mismatch(line: Line, method: Method, weights_move: bool, is_written_out: bool) -> str:
+    """Return the refusal of a method whose approximation would not be NONMEM's, though the likelihood is."""
     cause = "an L2 group whose SDs depend on the etas in different ways" if weights_move else ""
     cause = (
         cause or "an SD that depends on the etas, beside a likelihood that DVID does not tell apart," * is_written_out
     )
     if cause and not (method.has_interaction and (method.is_laplace or method.is_exact)):
-        raise line.refusal(f"{cause} is not supported under {method.label}. Choose method=laplace or exact.")
+        return f"{line}: {cause} is not supported under {method.label}. Choose method=laplace or exact."
+    return ""
 
 
 def _hazard(parts: Parts, program: Program, fitting: Program, drawing: Program, endpoint: Endpoint) -> Endpoint:

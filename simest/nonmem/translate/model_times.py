@@ -80,14 +80,14 @@ def _is_other(own: set[Expr], outcome: Expr) -> bool:
     return outcome not in own
 
 
-def check_announced(program: Program, rows: Rows) -> None:
+def check_announced(program: Program, rows: Rows, needed: Iterable[str]) -> None:
     """Refuse a model time that moves on a row whose MTDIFF does not tell NONMEM so."""
 
     def on_rows(root: Expr) -> Floats:
         others = [used for used in variables([root]) if used.label[0] != "column"]
         return rows.evaluate(root, {used: 1.0 if used.label[0] == "mixture" else 0.37 for used in others})
 
-    for name in model_times(program.values):
+    for name in model_times(needed):
         times = on_rows(program.values[name])
         moved = ~np.isclose(times, np.roll(times, 1), rtol=1e-12, atol=0, equal_nan=True) & ~rows.starts
         if (silent := moved & (on_rows(program.values["MTDIFF"]) == 0)).any():

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from simest.arrays import Bools, Floats, Ints
+from simest.errors import ModelError
 from simest.model.endpoints import DV
 from simest.model.graph import NAN, ONE, ZERO, Evaluator, Expr, lift, ordered, select, substitute, variable, variables
 from simest.nonmem.dataset.data_items import Rows
@@ -50,7 +51,10 @@ def resolve_retained(program: Program, rows: Rows, needed: dict[str, Bools], cla
     while True:
         for own in previous_values(program, [program.values[key] for key in needed]):
             needed.setdefault(PREVIOUS + own.label[1], np.ones(len(rows.data), bool))
-        if not (retained := _retained([program.values[key] for key in needed])):
+        used = variables(program.values[key] for key in needed)
+        # An array's elements come after the counter that picks among them, and a loop's end after both.
+        retained = sorted((own for own in used if own.label[0] == "before"), key=lambda own: "(" in own.label[1])
+        if not (retained := retained or [own for own in used if own.label[0] == "overrun"]):
             return observing
         before = retained[0]
         name, reached, possible = before.label[1], np.zeros(len(rows.data), bool), False
@@ -61,6 +65,8 @@ def resolve_retained(program: Program, rows: Rows, needed: dict[str, Bools], cla
                 reached |= relevant & (rows.evaluate(reach) != 0)
         if not reached.any():  # other data might get there, and must then fail rather than get a made-up value
             program.rewrite({before: NAN if possible else ZERO})
+        elif before.label[0] == "overrun":
+            raise ModelError(name)
         elif name not in program.values:
             raise_refusals([variable("refused", f"{rows.data.source}: {name} is used, but never set. Define it.")])
         elif DV in variables(_sources(program, before).values()):

@@ -60,7 +60,9 @@ def check_simulation(
     # A Y that is cut off at some value has the same noisy branch, under a test of the noise itself.
     fitted = with_noise(fitting.values["Y"]) or fitting.values["Y"]
     if "value" in endpoint and (y is not fitted or _is_cut_off(drawing.values["Y"], endpoint)):
-        raise refuse("Y")
+        if "Y" in changed:
+            raise refuse("Y")
+        raise fitting.lines["Y"].refusal("a simulated Y cannot be cut off. Remove that, and cut off the values after.")
     for name in filter(rows.items.__contains__, changed):
         value, item = drawing.values[name], rows.items[name]
         if value is item:

@@ -2,8 +2,9 @@
 
 Besides the model's own variables the graphs hold ("before", name), a variable's value on the previous row;
 ("previous", name), the same where the model itself keeps it;
-("unset", name), what it has where no branch of an IF assigns it; ("SIGMA" | "OMEGA", i, j); and ("refused", message),
-which is an error only if the likelihood turns out to depend on it.
+("unset", name), what it has where no branch of an IF assigns it; ("SIGMA" | "OMEGA", i, j); ("refused", message),
+which is an error only if the likelihood turns out to depend on it; and ("overrun", message), which is one only if it
+does so on some row of the data.
 """
 
 import ast
@@ -16,6 +17,7 @@ from functools import reduce
 
 from simest.errors import ModelError
 from simest.model import Formula
+from simest.model.endpoints import DV
 from simest.model.graph import (
     NAN,
     ONE,
@@ -36,10 +38,10 @@ from simest.model.graph import (
     variable,
     variables,
 )
-from simest.nonmem.records.abbreviated_code import Assignment, Choice, Command, Loop, Statement, targets
+from simest.nonmem.records.abbreviated_code import Assignment, Choice, Command, Loop, Statement, targets, walk
 from simest.nonmem.records.control_stream import Line
 
-MAX_STEPS = 20_000
+MAX_STEPS, MAX_TURNS = 20_000, 50
 RANDOM = ("eta", "epsilon", "state", "previous")
 _SMALL = 2.8e-103  # what NONMEM's protected functions put in place of zero
 
@@ -96,8 +98,9 @@ class Program:
     between_rows: set[str] = field(default_factory=set)  # names that are not assigned just once for each row
     commands: list[Command] = field(default_factory=list)  # those that can be reached
     exits: Expr = ZERO  # holds where an EXIT statement is reached
+    used: set[str] = field(default_factory=set)  # names that were read
+    turns: int = 0  # how far a loop is written out if the data decide its count: the most doses that a subject has
     _is_random: dict[Expr, bool] = field(default_factory=dict)
-    _used: set[str] = field(default_factory=set)
     _steps: int = 0
 
     def get(self, name: str) -> Expr | None:
@@ -130,7 +133,7 @@ class Program:
             value = _truncate(value)
         if indices := [self._evaluate(subscript, line) for subscript in statement.subscripts]:
             if not all(index.op == "const" for index in indices):
-                self._spoil({name}, line, f"setting {name}(...) at a subscript that varies is not supported.")
+                self._assign_somewhere(statement, indices)
                 return
             name = _element(name, indices)
         earlier, self.values[name], self.lines[name] = self.values.get(name, ZERO), value, line
@@ -139,21 +142,44 @@ class Program:
             self._is_random[new] = own or any(self._is_random[arg] for arg in new.args)
         if self._is_random[value] and name not in self.random:
             # One that was read, or set for a new subject, before it became random keeps its value like any other.
-            if name in self._used or self.given["NEWIND"] in variables([earlier]):
+            if name in self.used or self.given["NEWIND"] in variables([earlier]):
                 self.recursive.add(name)
             self.random.add(name)
         if any(isinstance(part, ast.Name) and part.id == name for part in ast.walk(statement.value)):
             self.recursive.add(name)
 
+    def _assign_somewhere(self, statement: Assignment, indices: list[Expr]) -> None:
+        """Set the element of a declared array that the data pick, among as many as a loop over the doses can read."""
+        name, line = statement.target, statement.line
+        if not (self.turns and name in self.declared and len(indices) == 1 and _follows_design(indices[0])):
+            self._spoil({name}, line, f"setting {name}(...) at a subscript that varies is not supported.")
+            return
+        for k in range(1, self.turns + 2):
+            test = ast.Compare(statement.subscripts[0], [ast.Eq()], [ast.Constant(k)])
+            self._choose(Choice(line, [(test, [Assignment(line, f"{name}({k})", statement.value)])]), ONE)
+
     def _repeat(self, loop: Loop, reached: Expr) -> None:
-        """Write out a loop whose count is fixed. Any other matters only if what it sets is used."""
+        """Write out a loop with a fixed count, or over the doses. Any other matters only if what it sets is used."""
         while (test := self._evaluate(loop.test, loop.line)).op == "const":
             if test is ZERO:
                 return
             self.run(loop.body or [Command(loop.line, "CONTINUE")], reached)
-        cause = "DO WHILE is supported only with a fixed count."
-        self.run(loop.body, select(refused(loop.line, f"{cause} Write the model without it."), reached, 0))
-        self._spoil(targets(loop.body), loop.line, cause)
+        cause = f"DO WHILE is supported only with a fixed count, or a turn for each of up to {MAX_TURNS} dose rows."
+        unsupported = refused(loop.line, f"{cause} Write the model without it.")
+        is_plain = all(isinstance(own, Assignment | Choice) for own in walk(loop.body))
+        if not (self.turns and is_plain and _follows_design(test)):
+            self.run(loop.body, select(unsupported, reached, 0))
+            self._spoil(targets(loop.body), loop.line, cause)
+            for fault in (used for used in variables([test]) if used.label[0] == "refused"):  # it is the first cause
+                self.rewrite({unsupported: fault})
+        elif loop.turn < self.turns:
+            rest = copy.replace(loop, turn=loop.turn + 1)
+            self._choose(Choice(loop.line, [(loop.test, [*loop.body, rest])]), reached)
+        else:
+            overrun, changed = variable("overrun", unsupported.label[1]), targets(loop.body)
+            for name, value in self.values.items():
+                if name in changed or name.partition("(")[0] in changed:
+                    self.values[name] = select(test, overrun, value)
 
     def _spoil(self, names: set[str], line: Line, cause: str) -> None:
         """Make it an error to use these variables, or any element of these arrays."""
@@ -207,7 +233,7 @@ class Program:
         return isinstance(tree, ast.Name) and self.declared.get(tree.id, False)
 
     def _read(self, name: str, line: Line) -> Expr:
-        self._used.add(name)
+        self.used.add(name)
         if (value := self.get(name)) is not None:
             return value
         if name in self.assigned:
@@ -238,6 +264,10 @@ class Program:
         if len(args) > 1 or not elements:
             return refused(line, f"{name}(...) is not supported. Write the model without it.")
         return choose(apply("floor", args[0]), elements, NAN)
+
+
+def _follows_design(root: Expr) -> bool:
+    return kinds(root) <= {"column", "before", "unset"} and DV not in variables([root])
 
 
 def _element(array: str, indices: list[Expr]) -> str:

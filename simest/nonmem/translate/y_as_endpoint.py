@@ -34,7 +34,7 @@ from simest.nonmem.records.parameter_records import Parameter, as_matrix
 from simest.nonmem.translate.symbolic_run import kinds, map_outcomes, prune
 
 MAX_CATEGORIES, NO_LIMIT = 30, -1e30
-_NOT_ELEMENTARY = (*STEPWISE, "lgamma", "log_normal_cdf")
+_NOT_ELEMENTARY = {*STEPWISE, "lgamma", "log_normal_cdf"} - {"less", "at_most"}
 NO_YLO, NO_YUP = lift(-1e300), lift(1e300)
 Endpoint = dict[str, Any]  # as under `observe`, with graphs for the expressions
 
@@ -81,7 +81,7 @@ def first_order(y: Expr, line: Line) -> dict[Expr, Expr]:
     if (form := affine(y, epsilons)) is not None:
         return form
     if any(part.op in _NOT_ELEMENTARY and "epsilon" in kinds(part) for part in ordered([y])):
-        raise line.refusal("Y depends on an EPS through a comparison or a special function. Make it smooth.")
+        raise line.refusal("Y depends on an EPS through rounding, an equality or a special function. Make it smooth.")
     calculus = Calculus.along(epsilons)
     slopes = [calculus.derivative(y, k) for k in range(len(epsilons))]
     parts = substitute([y, *slopes], dict.fromkeys(epsilons, ZERO))
