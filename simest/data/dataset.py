@@ -40,6 +40,7 @@ class Dataset:
     unusable: Mapping[str, str] = field(default_factory=dict)  # a column that is not numeric: the error for using it
     notes: tuple[str, ...] = ()  # what the reader skipped or assumed
     texts: Table | None = None  # the unusable columns, as they were read
+    trials: Ints | None = None  # in a stack of trials, trial k has the subjects trials[k]:trials[k + 1]
     packed: dict[Any, Any] = field(default_factory=dict, init=False)  # forms that the kernels keep between fits
 
     def __len__(self) -> int:
@@ -64,7 +65,16 @@ class Dataset:
     @cached_property
     def subject(self) -> Ints:
         """Each row's subject, counted from 0."""
-        return np.repeat(np.arange(len(self.ids)), np.diff(self.offsets))
+        return np.arange(len(self.ids)).repeat(self.offsets[1:] - self.offsets[:-1])
+
+    @property
+    def bounds(self) -> Ints:
+        """`trials`, also for a table that is one trial."""
+        return np.array([0, len(self.ids)]) if self.trials is None else self.trials
+
+    @property
+    def row_bounds(self) -> Ints:
+        return self.offsets[self.bounds]
 
     @property
     def unread_doses(self) -> str | None:
@@ -79,8 +89,9 @@ class Dataset:
 
     def changes(self, column: Floats) -> Bools:
         """Return the rows on which a column differs from its subject's first row."""
-        first = column[self.offsets[:-1]][self.subject]
-        return np.not_equal(column, first) & ~(np.isnan(column) & np.isnan(first))
+        first = column[self.offsets[:-1]].repeat(self.offsets[1:] - self.offsets[:-1])
+        differs = np.not_equal(column, first)
+        return differs & ~(np.isnan(column) & np.isnan(first)) if differs.any() else differs
 
     def endpoint_rows(self, key: float | None) -> Bools:
         """Return the observations with this DVID, or all of them."""
@@ -118,7 +129,11 @@ class Dataset:
 
     def with_columns(self, columns: Mapping[str, Floats]) -> Dataset:
         """Return the same rows with these columns added or replaced."""
-        return replace(self, columns={**self.columns, **columns})
+        result = object.__new__(Dataset)  # it keeps what is known of the rows, and is far quicker than `replace`
+        vars(result).update(vars(self), columns={**self.columns, **columns}, packed={})
+        for name in ("observed", "dosed", "undosed") if "MDV" in columns or "EVID" in columns else ():
+            vars(result).pop(name, None)
+        return result
 
     def text(self, name: str) -> NDArray[np.str_] | None:
         """Return the cells of a column that is not numeric, while the rows can be traced to their source."""
@@ -142,6 +157,7 @@ class Dataset:
             offsets=np.concatenate([[0], np.cumsum(counts[counts > 0])]),
             columns={name: column[rows] for name, column in self.columns.items()},
             lines=None if self.lines is None else self.lines[rows],
+            trials=None,
         )
 
     def to_frame(self, copy: bool = True) -> pd.DataFrame:

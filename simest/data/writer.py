@@ -4,14 +4,15 @@ import csv
 from os import PathLike
 from pathlib import Path
 
-from simest.data.dataset import Dataset
+from simest.data.reader import DataSource, read_data
 from simest.errors import DataError
 
 _BLOCK = 50_000
 
 
-def write_data(data: Dataset, path: str | PathLike[str]) -> None:
+def write_data(data: DataSource, path: str | PathLike[str]) -> None:
     """Write the rows with '.' for a missing value and with every number exact, so that they read back the same."""
+    data = read_data(data)
     labels = [_as_text(label) if isinstance(label, str) else label for label in data.ids.tolist()]
     try:
         with Path(path).open("w", encoding="utf-8", newline="") as file:

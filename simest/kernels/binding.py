@@ -1,7 +1,9 @@
 """Joining a model to a dataset: the checks that need both, and the traits on which the generated code depends."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -23,7 +25,7 @@ class Traits(NamedTuple):
     has_rates: bool  # without a RATE column, a modelled rate or duration applies to every dose
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Binding:
     traits: Traits
     columns: dict[str, Floats]  # under the model's names
@@ -31,6 +33,7 @@ class Binding:
     data: Dataset
     groups: list[Floats]
     steady_sum: int | None  # a row with SS = 2
+    causes: Sequence[Ints] = ()  # of a stack: for each of its traits, the rows that have it
     memo: dict[object, object] = field(default_factory=dict)
 
     @cached_property
@@ -43,13 +46,36 @@ class Binding:
         first = self.data.offsets[:-1]
         return {name: column[first] for name, column in {**self.columns, "TIME": self.data.columns["TIME"]}.items()}
 
+    @cached_property
+    def typical(self) -> list[bool]:
+        """Which trials of a stack would have its traits alone, and so its kernel."""
+        bounds = self.data.row_bounds
+        found = [np.diff(rows.searchsorted(bounds)) > 0 for rows in self.causes]
+        return cast(list[bool], (np.all(found, axis=0) & (self.steady_sum is None)).tolist())
+
     def with_observations(self, observations: Floats) -> Binding:
         """Return the binding of the same rows with another DV."""
         data = self.data.with_columns({"DV": observations})
-        data.__dict__.update(observed=self.data.observed, subject=self.data.subject)
-        result = Binding(self.traits, self.columns, self.occasions, data, self.groups, self.steady_sum)
-        result.__dict__.update(packed=self.packed.with_observations(observations), baseline=self.baseline)
-        return result
+        return Binding(self.traits, self.columns, self.occasions, data, self.groups, self.steady_sum, self.causes)
+
+    def share(self, structure: Structure, trials: Sequence[Dataset]) -> None:
+        """Give each typical trial of this stack its part, so that it needs no binding or packing of its own."""
+        edges = pairwise(zip(self.data.bounds.tolist(), self.data.row_bounds.tolist(), strict=True))
+        for data, is_typical, packed, ((first, start), (last, stop)) in zip(
+            trials, self.typical, self.packed.trials, edges, strict=True
+        ):
+            if is_typical:
+                data.packed[structure] = own = Binding(
+                    self.traits,
+                    {name: column[start:stop] for name, column in self.columns.items()},
+                    [ranks[start:stop] for ranks in self.occasions],
+                    data.with_columns({}),
+                    [group[first:last] for group in self.groups],
+                    None,
+                    memo=self.memo.copy(),
+                )
+                own.packed = packed
+                own.baseline = {name: column[first:last] for name, column in self.baseline.items()}
 
     def with_rows(self, data: Dataset, rows: Ints) -> Binding:
         """Return the binding of `data`, which was made from these rows, for the same kernel."""
@@ -66,7 +92,7 @@ def bind(structure: Structure, data: Dataset) -> Binding:
     """Return the checked union of the two, which the dataset keeps."""
     if structure not in data.packed:
         # A twin without the store of packed forms avoids a reference cycle, which would delay freeing the arrays.
-        binding = _bind(structure, replace(data))
+        binding = _bind(structure, data.with_columns({}))
         for other in data.packed.values():
             if "packed" in vars(other) and _packs_alike(binding, other):
                 vars(binding)["packed"] = other.packed
@@ -81,8 +107,11 @@ def _packs_alike(a: Binding, b: Binding) -> bool:
 
 def refuse_rows(data: Dataset, faulty: Bools, cause: str) -> None:
     if np.count_nonzero(faulty):
-        row = int(faulty.argmax())
-        raise DataError(f"{data.place(row)} (ID {data.ids[data.subject[row]]}): {cause}")
+        raise _fault(data, int(faulty.argmax()), cause)
+
+
+def _fault(data: Dataset, row: int, cause: str) -> DataError:
+    return DataError(f"{data.place(row)} (ID {data.ids[data.subject[row]]}): {cause}")
 
 
 def improper_hazard(structure: Structure) -> str:
@@ -96,7 +125,7 @@ def improper_hazard(structure: Structure) -> str:
 
 def _bind(structure: Structure, data: Dataset) -> Binding:
     columns = {name: _column(structure, data, name) for name in structure.column_places}
-    varying = []
+    varying, causes = [], list[Bools]()
     for name, column in columns.items():
         if name not in structure.may_be_missing:
             needed = data.observed if name == "DVID" and structure.column_places[name] == "observe" else True
@@ -109,6 +138,7 @@ def _bind(structure: Structure, data: Dataset) -> Binding:
         changed = data.changes(column)
         if changed.any():
             varying.append(name)
+            causes.append(changed)
             if name in structure.class_columns:
                 cause = f"{name} changes within the subject, whose class depends on it. Give one value per subject."
                 refuse_rows(data, changed, cause)
@@ -127,9 +157,14 @@ def _bind(structure: Structure, data: Dataset) -> Binding:
     counts = {name: int(ranks.max()) + 1 for name, ranks in occasions.items()}
     if sum(counts.get(structure.occasions.get(eta, ""), 1) for eta in structure.sources) > LIMITS["eta"]:
         raise DataError(f"{data.source}: the occasions make more than {LIMITS['eta']} etas. Merge some occasions.")
-    traits = Traits(tuple(varying), tuple(counts.items()), _doses(structure, data), "RATE" in data.columns)
+    doses = _doses(structure, data)
+    traits = Traits(tuple(varying), tuple(counts.items()), tuple(doses), "RATE" in data.columns)
     sums = np.flatnonzero(data.columns["SS"] == 2).tolist() if "SS" in data.columns else []
-    return Binding(traits, columns, list(occasions.values()), data, groups, sums[0] if sums else None)
+    binding = Binding(traits, columns, list(occasions.values()), data, groups, sums[0] if sums else None)
+    if data.trials is not None:
+        causes += [data.observed, *(ranks == counts[name] - 1 for name, ranks in occasions.items())]
+        binding.causes = [*map(np.flatnonzero, causes), *doses.values()]
+    return binding
 
 
 def _column(structure: Structure, data: Dataset, name: str) -> Floats:
@@ -148,43 +183,47 @@ def _column(structure: Structure, data: Dataset, name: str) -> Floats:
 
 def _ranks(data: Dataset, column: Floats) -> Floats:
     """Return each value's rank among the distinct values of its subject."""
-    order = np.lexsort([column, data.subject])
-    steps = np.concatenate([[0], np.cumsum(np.diff(column[order]) != 0)])
+    steps = column[1:] - column[:-1]
+    steps[data.offsets[1:-1] - 1] = 0
+    order = slice(None) if (steps >= 0).all() else np.lexsort([column, data.subject])
+    counts = np.concatenate([[0], np.cumsum(np.diff(column[order]) != 0)])
     ranks = np.empty(len(column))
-    ranks[order] = steps - steps[data.offsets[:-1]][data.subject]
+    ranks[order] = counts - counts[data.offsets[:-1]][data.subject]
     return ranks
 
 
-def _doses(structure: Structure, data: Dataset) -> tuple[tuple[int, str], ...]:
+def _doses(structure: Structure, data: Dataset) -> dict[tuple[int, str], Ints]:
+    """Return the rows of each state that is dosed and each kind of dose."""
     if not structure.states:
-        return ()
-    dosed = data.dosed
-    targets = data.columns["CMT"] if "CMT" in data.columns else np.broadcast_to(0.0, len(data))
-    refuse_rows(data, targets < 0, "a negative CMT turns a compartment off, which is not supported. Use EVID 3.")
-    cause = f"the dose's CMT is above the model's {len(structure.states)} states. They count in the order of ode."
-    refuse_rows(data, dosed & (targets > len(structure.states)), cause)
-    rates, doses = data.columns.get("RATE"), []
-    for state in sorted(
-        {max(int(target), 1) - 1 for target in np.bincount(targets[dosed].astype(np.int64)).nonzero()[0]}
-    ):
+        return {}
+    dosed = np.flatnonzero(data.dosed)
+    by_state = {0: dosed} if len(dosed) else {}
+    if (targets := data.columns.get("CMT")) is not None:
+        refuse_rows(data, targets < 0, "a negative CMT turns a compartment off, which is not supported. Use EVID 3.")
+        cause = f"the dose's CMT is above the model's {len(structure.states)} states. They count in the order of ode."
+        refuse_rows(data, data.dosed & (targets > len(structure.states)), cause)
+        states = np.maximum(targets[dosed], 1).astype(np.int64) - 1
+        by_state = {state: dosed[states == state] for state in np.bincount(states).nonzero()[0].tolist()}
+    rates, doses = data.columns.get("RATE"), {}
+    for state, here in by_state.items():
         options, name = structure.dosing[state], structure.states[state]
         if rates is None:
             modelled = [kind for kind in (MODELLED_RATE, MODELLED_DURATION) if kind in options]
             if len(modelled) + ("transit" in options) > 1:
                 raise ModelError(f"dosing.{name} has more than one of rate, duration and transit. Keep one.")
-            doses.append((state, modelled[0] if modelled else BOLUS))
+            doses[state, modelled[0] if modelled else BOLUS] = here
             continue
-        here = dosed & (np.maximum(targets, 1) == state + 1)
-        for kind, rows in (
-            (BOLUS, rates == 0),
-            (GIVEN_RATE, rates > 0),
-            (MODELLED_RATE, rates == -1),
-            (MODELLED_DURATION, rates == -2),
+        own = rates[here]
+        for kind, chosen in (
+            (BOLUS, own == 0),
+            (GIVEN_RATE, own > 0),
+            (MODELLED_RATE, own == -1),
+            (MODELLED_DURATION, own == -2),
         ):
-            if (rows & here).any():
-                doses.append((state, kind))
+            if len(rows := here[chosen]):
+                doses[state, kind] = rows
                 if kind in (MODELLED_RATE, MODELLED_DURATION) and kind not in options:
-                    refuse_rows(data, rows & here, f"its RATE asks for a modelled {kind}. Add dosing.{name}.{kind}.")
+                    raise _fault(data, rows[0], f"its RATE asks for a modelled {kind}. Add dosing.{name}.{kind}.")
                 if kind != BOLUS and "transit" in options:
-                    refuse_rows(data, rows & here, f"an infusion cannot enter {name} by transit. Set RATE to 0.")
-    return tuple(doses)
+                    raise _fault(data, rows[0], f"an infusion cannot enter {name} by transit. Set RATE to 0.")
+    return doses

@@ -1,8 +1,7 @@
 """What a model says of each subject as a whole: its named quantities and its classes' weights, at its first row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import cast
 
 import numpy as np
 
@@ -20,11 +19,26 @@ def _evaluators(structure: Structure) -> tuple[tuple[str, ...], Evaluator, Evalu
     return tuple(named), Evaluator(named.values()), Evaluator([structure.weight])
 
 
-def _lookup(model: Model, binding: Binding, values: Floats, own: Mapping[str, Floats]) -> Callable[[str, str], Floats]:
+def _lookup(
+    model: Model, bindings: Sequence[Binding], values: Floats, own: Mapping[str, Floats]
+) -> Callable[[str, str], Floats]:
+    """Return the variables by subject, for a row of `values` for each trial.
+
+    Each is an array of two entries or more. numpy has shortcuts for a single exponent, which round differently, and
+    a trial must come out alike alone and among others.
+    """
+    trials = bindings[0].data.trials if values.ndim > 1 else None
+    counts = [len(binding.data.ids) for binding in bindings] if trials is None else np.diff(trials)
+    values = values.reshape(len(counts), -1)
+
     def value_of(kind: str, name: str) -> Floats:
         if kind == "theta":
-            return cast(Floats, values[model.index[name]])
-        return binding.baseline[name] if kind in ("column", "time") else own[name]
+            found = values[:, model.index[name]].repeat(counts)
+        elif kind in ("column", "time"):
+            found = np.concatenate([binding.baseline[name] for binding in bindings])
+        else:
+            found = own[name]
+        return found.repeat(2) if found.shape == (1,) else found
 
     return value_of
 
@@ -32,8 +46,9 @@ def _lookup(model: Model, binding: Binding, values: Floats, own: Mapping[str, Fl
 def class_weights(model: Model, binding: Binding, values: Floats) -> Floats:
     """Return each subject's prior weight for each class."""
     own = dict(zip(model.mixtures, np.array(model.classes).T[:, :, None], strict=True))
-    (weights,) = _evaluators(model.structure)[2](_lookup(model, binding, values, own))
-    weights = np.broadcast_to(weights, (len(model.classes), len(binding.data.ids))).T
+    (weights,) = _evaluators(model.structure)[2](_lookup(model, [binding], values, own))
+    count = len(binding.data.ids)
+    weights = np.broadcast_to(weights, (len(model.classes), max(count, 2))).T[:count]
     if model.structure.class_columns:  # probabilities that need no data were checked with the model
         is_partial = any(mixture.observed for mixture in model.structure.mixtures.values())
         improper = ~((weights >= 0).all(axis=1) & (is_partial | (abs(weights.sum(axis=1) - 1) < 1e-6)))
@@ -46,13 +61,23 @@ def individual_values(
     model: Model, binding: Binding, values: Floats, effects: list[Effect], etas: Floats, classes: Ints
 ) -> dict[str, Floats]:
     """Return the mixture variables, and each `define` that needs no state."""
+    return all_individual_values(model, [binding], values, effects, etas, classes)
+
+
+def all_individual_values(
+    model: Model, bindings: Sequence[Binding], values: Floats, effects: list[Effect], etas: Floats, classes: Ints
+) -> dict[str, Floats]:
+    """Do the same for the subjects of several trials with like traits, and a row of `values` for each."""
     own = {effect.eta: etas[:, k] for k, effect in enumerate(effects)}
-    columns = [column for column, _ in binding.traits.occasions]
+    columns = [column for column, _ in bindings[0].traits.occasions]
     for eta, column in model.structure.occasions.items():
-        first = binding.occasions[columns.index(column)][binding.data.offsets[:-1]].astype(int)
-        own[eta] = etas[np.arange(len(etas)), [effect.eta for effect in effects].index(eta) + first]
+        ranks = [binding.occasions[columns.index(column)][binding.data.offsets[:-1]] for binding in bindings]
+        first = [effect.eta for effect in effects].index(eta) + np.concatenate(ranks).astype(int)
+        own[eta] = etas[np.arange(len(etas)), first]
     if model.mixtures:
         own |= zip(model.mixtures, np.array(model.classes)[classes].T, strict=True)
     names, evaluate, _ = _evaluators(model.structure)
-    results = evaluate(_lookup(model, binding, values, own))
-    return {name: x if type(x) is np.ndarray else np.full(len(etas), x) for name, x in zip(names, results, strict=True)}
+    results, count = evaluate(_lookup(model, bindings, values, own)), len(etas)
+    return {
+        name: x[:count] if type(x) is np.ndarray else np.full(count, x) for name, x in zip(names, results, strict=True)
+    }

@@ -9,13 +9,12 @@ from typing import Any, cast
 import numpy as np
 
 from simest.arrays import Floats, Ints
-from simest.data import EVENT_COLUMNS
 from simest.errors import DataError
 from simest.kernels.binding import Binding, Traits
 from simest.kernels.cache import Library, cached_library, entry_point
 from simest.kernels.codegen.cholesky_factors import list_effects
 from simest.kernels.machine import Basis, Description, Machine, Solver
-from simest.kernels.packing import Packed, horizon_of, in_blocks, to_lanes
+from simest.kernels.packing import Packed, extents_of, horizons_of, in_blocks, table_of, to_lanes
 from simest.kernels.simd.memory import WIDTH, Struct, name_of, new_run
 from simest.methods import METHODS, Method
 from simest.model.structure import Structure
@@ -46,6 +45,7 @@ class Kernel:
         class_values[:] = self.classes.reshape(-1, 1)
         m.point(values=self.values, published=new_run(m.published_size), class_values=class_values)
         self.optimiser: Any = None  # estimation keeps its own memory here
+        self.by_trial = self.values[None]  # `values` as each trial that was last described left them
         self._longest = self._most_doses = -1
         self._packed: Packed | None = None
         self._table: list[Floats | None] = []  # keeps the columns alive
@@ -93,13 +93,14 @@ class Kernel:
     ) -> Floats:
         """Return each row's `parts` as (entry, row), at the subjects' modes and classes.
 
-        A kernel with no method can take `more` columns, which follow the model's own.
+        A kernel with no method can take `more` columns, which follow the model's own. One with a method can take a
+        stack of trials, with a row of `values` for each.
         """
         m = self.machine
         if self.recipe[2]:
-            self.load(binding, values)
+            self.load(binding, values[0] if values.ndim > 1 else values)
             members = binding.packed.members
-            m.place(sources=binding.packed.addresses[3])
+            m.point(sources=binding.packed.source)
         else:
             members = self._load_table(binding, values, more)
         descriptions = np.empty((m.description_size, len(binding.data)))
@@ -107,26 +108,35 @@ class Kernel:
         if m.mixture_count:
             m.point(given_classes=to_lanes(members, self.classes[classes]))
         m.row_count = len(binding.data)
-        entry_point("kernels", "solver.row_walk", "predict")(ctypes.addressof(m), 0)
+        predict, address = entry_point("kernels", "solver.row_walk", "predict"), ctypes.addressof(m)
+        if values.ndim == 1:
+            predict(address, 0)
+            self.by_trial = self.values[None]
+            return descriptions
+        self.by_trial, self._packed, first = np.empty((len(values), len(self.values))), None, 0
+        for k, trial in enumerate(binding.packed.trials):
+            self.values[: values.shape[1]] = values[k]
+            m.block_count, m.horizon = first + len(trial.members), trial.horizon
+            predict(address, first)
+            self.by_trial[k], first = self.values, m.block_count
         return descriptions
 
     def _load_table(self, binding: Binding, values: Floats, more: Sequence[Floats]) -> Ints:
         """Make the machine ready to pack a dataset as it goes, and return the subjects by block and lane."""
         m, data = self.machine, binding.data
         counts, self.values[: len(values)] = np.diff(data.offsets), values
-        members, longest = in_blocks(np.argsort(-counts, kind="stable"))[1], int(counts.max())
+        members, longest = in_blocks(np.argsort(-counts, kind="stable"), data.bounds)[1], int(counts.max())
         self._reserve(binding, longest, longest)
-        columns = [*map(data.columns.get, EVENT_COLUMNS), *binding.columns.values(), *binding.occasions, *more]
-        self._table = [None if own is None else np.ascontiguousarray(own, float) for own in columns]
+        self._table, addresses = table_of(data, [*binding.columns.values(), *binding.occasions, *more])
         m.point(
-            table=np.array([0 if own is None else own.ctypes.data for own in self._table], np.int64),
-            extents=np.stack([data.offsets[members], data.offsets[members + 1] - 1], axis=1, dtype=np.int64),
-            rows=new_run(longest, len(columns), make=np.empty),
+            table=addresses,
+            extents=extents_of(data, members),
+            rows=new_run(longest, len(addresses), make=np.empty),
             sources=np.empty(longest * WIDTH, np.int64),
             block_starts=np.zeros(2, np.int64),
         )
-        m.row_size = m.column_count = len(columns)
-        m.block_count, m.horizon = len(members), horizon_of(data)
+        m.row_size = m.column_count = len(addresses)
+        m.block_count, m.horizon = len(members), horizons_of(data)[0]
         return members
 
 

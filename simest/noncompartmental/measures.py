@@ -1,20 +1,25 @@
 """The measures of each profile, under CDISC's codes."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from simest.arrays import Bools, Floats, Ints
-from simest.noncompartmental.profiles import Profiles, Route
+from simest.noncompartmental.profiles import Profiles
 
 MEASURES = ("CMAX", "TMAX", "AUCLST", "LAMZ", "LAMZHL", "AUCIFO", "AUCPEO", "LAMZNPT", "R2ADJ", "TLST", "CLST", "C0")
+TERMINAL = frozenset(("LAMZ", "LAMZHL", "AUCIFO", "AUCPEO", "LAMZNPT", "R2ADJ"))
 FEWEST_POINTS, AS_GOOD = 3, 1e-4  # of a terminal fit; the second is in adjusted R2
 BOLUS_SHARE = 0.9
 
 
-def measures_of(profiles: Profiles, route: Route | None = None) -> dict[str, Floats]:
-    """Return the measures by profile. One that a profile cannot give is NaN."""
+def measures_of(
+    profiles: Profiles, is_bolus: Bools | bool | None, wanted: Collection[str] = MEASURES
+) -> dict[str, Floats]:
+    """Return at least the `wanted` measures, by profile. One that a profile cannot give is NaN."""
     times, values, each = profiles.times, profiles.values, np.arange(len(profiles.times))
     peak = np.nan_to_num(values, nan=-1).argmax(axis=1)
-    is_bolus = (route == "bolus" if route else _looks_like_bolus(profiles, peak)) & ~profiles.is_infused
+    is_bolus = (_looks_like_bolus(profiles, peak) if is_bolus is None else is_bolus) & ~profiles.is_infused
     result = {"CMAX": values[each, peak], "TMAX": times[each, peak]}
     with np.errstate(all="ignore"):
         times, values = _from_time_0(profiles, is_bolus)
@@ -22,12 +27,14 @@ def measures_of(profiles: Profiles, route: Route | None = None) -> dict[str, Flo
         last = np.where(is_positive, np.arange(values.shape[1]), 0).max(axis=1)
         area = _area(times, values, last)
         end, height = (np.where(is_positive.any(axis=1), own[each, last], np.nan) for own in (times, values))
-        peak_time = times[each, np.nan_to_num(values, nan=-1).argmax(axis=1)]
-        is_usable = is_positive & (times > peak_time[:, None])
-        slope, points, fit = _terminal(times - end[:, None], np.log(values / height[:, None]), is_usable)
-        whole = area + height / slope
-        result |= {"AUCLST": area, "LAMZ": slope, "LAMZHL": np.log(2) / slope, "AUCIFO": whole}
-        result |= {"AUCPEO": 100 * (1 - area / whole), "LAMZNPT": points, "R2ADJ": fit}
+        result["AUCLST"] = area
+        if TERMINAL.intersection(wanted):
+            peak_time = times[each, np.nan_to_num(values, nan=-1).argmax(axis=1)]
+            is_usable = is_positive & (times > peak_time[:, None])
+            slope, points, fit = _terminal(times - end[:, None], np.log(values / height[:, None]), is_usable)
+            whole = area + height / slope
+            result |= {"LAMZ": slope, "LAMZHL": np.log(2) / slope, "AUCIFO": whole}
+            result |= {"AUCPEO": 100 * (1 - area / whole), "LAMZNPT": points, "R2ADJ": fit}
     return result | {"TLST": end, "CLST": height, "C0": values[:, 0]}
 
 
@@ -54,7 +61,8 @@ def _area(times: Floats, values: Floats, last: Ints) -> Floats:
     """Linear up and logarithmic down, to the last positive sample."""
     a, b = values[:, :-1], values[:, 1:]
     means = np.where((b < a) & (b > 0), (a - b) / np.log1p((a - b) / b), (a + b) / 2)
-    return np.asarray(np.where(np.arange(a.shape[1]) < last[:, None], means * np.diff(times), 0).sum(axis=1))
+    areas = np.where(np.arange(a.shape[1]) < last[:, None], means * np.diff(times), 0)
+    return areas.cumsum(axis=1)[:, -1]  # a sum's rounding would depend on the padding, and so on other profiles
 
 
 def _terminal(x: Floats, y: Floats, is_usable: Bools) -> tuple[Floats, Floats, Floats]:

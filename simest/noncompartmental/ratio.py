@@ -9,6 +9,8 @@ from simest.arrays import Bools, Floats, Ints
 from simest.data import Dataset
 from simest.errors import DataError, suggest
 
+TINY = 1e-9  # a sum of squares of indicators that is only rounding
+
 
 class Ratio(NamedTuple):
     """Test over reference. All is NaN where the data cannot give it."""
@@ -19,15 +21,12 @@ class Ratio(NamedTuple):
 
 
 class Treatments(NamedTuple):
-    """By profile. A trial is a crossover if any subject has both treatments."""
+    """By profile."""
 
     is_test: Bools
     subject: Ints
     period: Floats
-
-    @property
-    def is_crossover(self) -> bool:
-        return bool(np.intersect1d(self.subject[self.is_test], self.subject[~self.is_test]).size)
+    trial: Ints  # in a stack
 
 
 def treatments_of(data: Dataset, rows: Ints, column: str, reference: float | str | None = None) -> Treatments:
@@ -48,27 +47,49 @@ def treatments_of(data: Dataset, rows: Ints, column: str, reference: float | str
     period = (np.arange(len(rows)) - subject.searchsorted(subject)).astype(float)
     if (occasion := data.find("OCC") or data.find("PERIOD") or "") in data.columns:
         period = np.nan_to_num(data.columns[occasion][rows])
-    return Treatments(given != (levels[0] if reference is None else reference), subject, period)
+    is_test, trial = (
+        given != (levels[0] if reference is None else reference),
+        data.bounds.searchsorted(subject, "right") - 1,
+    )
+    if not np.bincount(2 * trial + is_test, minlength=2 * len(data.bounds) - 2).all():
+        raise DataError(f"{data.source} has a trial with one value of {name}. Give it both.")
+    return Treatments(is_test, subject, period, trial)
 
 
-def ratio_of(values: Floats, treatments: Treatments) -> Ratio:
-    """A crossover has fixed effects of subject and period. Parallel groups have one variance, of subjects' means."""
-    known = values > 0
-    y, test, period = np.log(values[known]), treatments.is_test[known] * 1.0, treatments.period[known]
-    _, subject, sizes = np.unique(treatments.subject[known], return_inverse=True, return_counts=True)
-    table = np.column_stack([y, test, period[:, None] == np.unique(period)[1:]])
-    means = np.column_stack([np.bincount(subject, column) / sizes for column in table.T])
-    if treatments.is_crossover:
-        table, others, df = table - means[subject], (table - means[subject])[:, 2:], len(y) - len(sizes)
-    else:
-        table, others, df = means, np.ones((len(sizes), 1)), len(sizes)
-    if df < 2:
-        return Ratio()
-    effects, _, rank, _ = np.linalg.lstsq(others, table[:, :2])
-    y, test = (table[:, :2] - others @ effects).T
-    if test @ test < 1e-9 and treatments.is_crossover:  # all had one sequence, so the periods cannot be told apart
-        (y, test), rank = table[:, :2].T, np.int32(0)
-    if test @ test < 1e-9 or (df := df - int(rank) - 1) < 1:
-        return Ratio()
-    difference = test @ y / (test @ test)
-    return Ratio(math.exp(difference), math.sqrt(((y - difference * test) ** 2).sum() / df / (test @ test)), df)
+def ratios_of(values: Floats, treatments: Treatments) -> list[Ratio]:
+    """Return each trial's. It is a crossover, with fixed effects of subject and period, if any subject has both
+    treatments. Parallel groups have one variance, of subjects' means.
+    """
+    is_test, subject, period, trial = treatments
+    is_first, known = np.r_[True, subject[1:] != subject[:-1]], values > 0
+    subject, count = is_first.cumsum() - 1, int(trial[-1]) + 1
+
+    def total(column: Floats | Bools) -> Floats:
+        return np.asarray(np.bincount(trial, column, count), float)
+
+    tests, sizes = np.bincount(subject, is_test), np.bincount(subject, known)
+    is_crossover = total(((tests > 0) & (tests < np.bincount(subject)))[subject]) > 0
+    is_within = is_crossover[trial] & known
+    stands_in = ~is_crossover[trial] & is_first & (sizes > 0)[subject]  # for its subject
+
+    def centred(column: Floats | Bools) -> Floats:
+        means = (np.bincount(subject, column * known) / sizes.clip(1))[subject]
+        return np.asarray((column - means) * is_within + means * stands_in)
+
+    df = np.where(is_crossover, total(known) - total(is_first & (sizes > 0)[subject]), total(stands_in))
+    plain = [centred(np.log(np.where(known, values, 1))), centred(is_test)]
+    columns, rank = [*plain, stands_in * 1.0, *(centred(period == own) * is_within for own in np.unique(period))], 0
+    while len(columns) > 2:  # Gram-Schmidt, in which an effect that a trial lacks changes nothing of it
+        effect = columns.pop()
+        norm = total(effect * effect)
+        rank, norm = rank + (norm > TINY), np.where(norm > TINY, norm, np.inf)
+        columns = [column - effect * (total(column * effect) / norm)[trial] for column in columns]
+    # Where all had one sequence, the periods cannot be told apart.
+    is_confounded = is_crossover & (total(columns[1] ** 2) < TINY)
+    y, test = np.where(is_confounded[trial], plain, columns)
+    df, norm = df - np.where(is_confounded, 0, rank) - 1, total(test * test)
+    with np.errstate(all="ignore"):
+        difference = total(test * y) / norm
+        error = np.sqrt(total((y - difference[trial] * test) ** 2) / df / norm)
+        found = np.where((norm >= TINY) & (df >= 1), [np.exp(difference), error, df], np.nan)
+    return [Ratio(*own) for own in found.T.tolist()]

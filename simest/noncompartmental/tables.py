@@ -11,7 +11,7 @@ from simest.documents import listed, number
 from simest.errors import DataError, suggest
 from simest.noncompartmental.measures import MEASURES, measures_of
 from simest.noncompartmental.profiles import Profiles, Route, profiles_of
-from simest.noncompartmental.ratio import ratio_of, treatments_of
+from simest.noncompartmental.ratio import ratios_of, treatments_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,7 +69,7 @@ def tost(
         raise DataError(f"measures names '{name}', which nca does not give. {suggest(name, MEASURES)}")
     rows, profiles, found = _analysed(data, route, dvid)
     treatments = treatments_of(rows, profiles.rows, treatment, reference)
-    ratio, error, df = np.array([ratio_of(found[name], treatments) for name in names]).T
+    ratio, error, df = np.array([ratios_of(found[name], treatments)[0] for name in names]).T
     with np.errstate(all="ignore"):
         spread = np.exp(stdtrit(df, 1 - alpha) * error)
         p = stdtr(df, np.maximum(np.log(bounds[0] / ratio), np.log(ratio / bounds[1])) / error)
@@ -81,4 +81,4 @@ def _analysed(data: DataSource, route: Route | None, dvid: float | None) -> tupl
     if route not in (None, "bolus", "extravascular"):
         raise DataError(f"route is {route!r:.40}. Write bolus, or extravascular for any other dose or an infusion.")
     profiles = profiles_of(rows := read_data(data), dvid)
-    return rows, profiles, measures_of(profiles, route)
+    return rows, profiles, measures_of(profiles, None if route is None else route == "bolus")

@@ -16,7 +16,8 @@ class BoundModel:
     """`data` is the `given` table with no row flagged as censored. A bare one has a kernel that no fit shares."""
 
     def __init__(self, model: Model, data: Dataset, values: Floats | None = None, is_bare: bool = False) -> None:
-        self.model, self.values = model.at(values)
+        """A stack has a row of `values` for each trial, all of which must suit the model's own equations."""
+        self.model, self.values = model.at(values) if values is None or values.ndim == 1 else (model, values)
         structure = self.model.structure
         self.flags, self.given = flag_columns(structure), data
         blank = {data.find(flag.column) or flag.column: np.zeros(len(data)) for flag in self.flags.values()}

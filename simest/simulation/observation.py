@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
 
 from simest.arrays import Bools, Floats
+from simest.data.stacks import Random, split
 from simest.kernels.binding import refuse_rows
 from simest.model.endpoints import Predicted
 from simest.model.graph import ordered, variables
@@ -23,7 +25,7 @@ class Chance:
 
 
 def draw_observations(
-    prediction: Prediction, rng: Generator, added: Bools | None = None, chance: Chance | None = None
+    prediction: Prediction, rng: Random, added: Bools | None = None, chance: Chance | None = None
 ) -> dict[str, Floats]:
     """Return DV, and the flags of censored rows.
 
@@ -44,17 +46,20 @@ def draw_observations(
 
 
 def _draw(
-    prediction: Prediction, rng: Generator, added: Bools | None, chance: Chance | None, due: Bools
+    prediction: Prediction, rng: Random, added: Bools | None, chance: Chance | None, due: Bools
 ) -> dict[str, Floats]:
     """Only the observations that are `due` must have a value."""
     bound, noise = prediction.bound, prediction.noise
+    if bound.data.trials is not None:
+        ends = bound.data.row_bounds
+        rng = split(rng, ends if added is None else ends - np.flatnonzero(added).searchsorted(ends), -1)
     errors = chance.normal if chance else _by_row(rng.standard_normal, noise.shape, added)
     uniform = chance.uniform.view if chance else partial(_by_row, rng.random, prediction.means.shape, added)
     data, normal = bound.data, sum(noise * errors, prediction.means)
     columns = {"DV": data.columns["DV"]}
     for key, endpoint in bound.model.structure.endpoints.items():
         own = bound.binding.endpoint_rows(key)
-        drawn = endpoint.draw(Predicted(prediction.means, prediction.shape, normal, own, rng, uniform))
+        drawn = endpoint.draw(Predicted(prediction.means, prediction.shape, normal, own, cast(Generator, rng), uniform))
         if flag := bound.flags.get(key):
             name, sides = data.find(flag.column) or flag.column, (flag.below, flag.above)
             if flag.sets_limit:

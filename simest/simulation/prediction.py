@@ -1,6 +1,7 @@
 """What a model says of each row, given the subjects' effects. Nothing here is random."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -25,7 +26,10 @@ class Prediction:
         self.accrued: Floats = rows[parts["accrued"]]  # each hazard's integral from time 0
         self.hazards: Floats = rows[parts["hazards"]]
         self._censoring = rows[parts["censoring"]]
-        self.etas: Floats = effects.scores.dot(kernel.loadings(kernel.values).T)  # (subject, effect)
+        trials = zip(pairwise(bound.data.bounds.tolist()), kernel.by_trial, strict=True)
+        self.etas: Floats = np.concatenate(  # (subject, effect)
+            [effects.scores[first:last].dot(kernel.loadings(values).T) for (first, last), values in trials]
+        )
 
     def on_rows(self, data: Dataset, rows: Ints) -> Prediction:
         """Return the same subjects' prediction on a table that was made from these rows."""

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.random import Generator
 
 from simest.arrays import Floats, Ints
+from simest.data.stacks import Random, split
 from simest.kernels.individual import class_weights
 from simest.model.endpoints import categories_at
 from simest.simulation.bound_model import BoundModel
@@ -19,8 +19,8 @@ class Effects:
     scores: Floats  # (subject, effect): the standard normal numbers that omega's root turns into etas
 
 
-def draw_effects(bound: BoundModel, rng: Generator) -> Effects:
-    count = len(bound.data.ids)
+def draw_effects(bound: BoundModel, rng: Random) -> Effects:
+    count, rng = len(bound.data.ids), split(rng, bound.data.bounds)
     classes = np.zeros(count, np.int64)
     if bound.model.mixtures:
         classes = categories_at(rng.random(count), class_weights(bound.model, bound.binding, bound.values).T)

@@ -7,9 +7,13 @@ from numpy.random import Generator
 
 from simest.arrays import Bools, Floats
 from simest.data import Dataset
+from simest.data.stacks import Generators, Random
 from simest.errors import ModelError
+from simest.kernels.binding import bind
 from simest.model import Model
+from simest.model.endpoints import Count
 from simest.simulation.bound_model import BoundModel
+from simest.simulation.censoring import flag_columns
 from simest.simulation.event_times import draw_events
 from simest.simulation.follow_up import follow_up
 from simest.simulation.observation import Chance, draw_observations
@@ -44,13 +48,28 @@ def draw(
     if "simulation" in model.refusals:
         raise ModelError(model.refusals["simulation"])
     bound = BoundModel(model, data, values, is_bare=has_course or len(data) >= MANY_ROWS)
-    if has_course:
-        return _draw_course(bound, rng, titration)
+    return _draw_course(bound, rng, titration) if has_course else _draw_rows(bound, rng, added)
+
+
+def can_stack(model: Model) -> bool:
+    """Return whether `draw_stack` takes the model: each row's draws must be known in number, and stand alone."""
+    structure = model.structure
+    has_counts = any(isinstance(endpoint, Count) for endpoint in structure.endpoints.values())
+    return not (structure.hazards or structure.remembers_observations or has_counts or flag_columns(structure))
+
+
+def draw_stack(model: Model, stack: Dataset, rng: Generators, values: Floats, added: Bools | None) -> Draw | None:
+    """Return what `draw` gives each of some small trials at its row of `values`, unless their kernels differ."""
+    if not all(bind(model.structure, stack).typical) or model.at(abs(values).max(axis=0))[0] is not model:
+        return None
+    return _draw_rows(BoundModel(model, stack, values), rng, added)
+
+
+def _draw_rows(bound: BoundModel, rng: Random, added: Bools | None) -> Draw:
     prediction = Prediction(bound, draw_effects(bound, rng))
     columns = draw_observations(prediction, rng, added)
     result = bound.data.with_columns(columns)
-    is_packed = "packed" in vars(bound.binding)
-    if is_packed and not bound.flags and not any(name.upper() == "DV" for name in bound.binding.columns):
+    if not bound.flags and not any(name.upper() == "DV" for name in bound.binding.columns):
         result.packed[bound.model.structure] = bound.binding.with_observations(columns["DV"])
     return Draw(result, columns, prediction)
 

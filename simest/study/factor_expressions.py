@@ -41,7 +41,9 @@ class Quantity(Placed):
         return Formula(self.text, self.place, StudyError)
 
     def __call__(self, scope: Scope) -> Value:
-        return self._checked(self.formula(scope)) if self._constant is None else self._constant
+        if self._constant is not None:
+            return self._constant
+        return self._checked(scope[self.names[0]] if self.names == (self.text,) else self.formula(scope))
 
     def number(self, scope: Scope) -> float:
         """Return the value where no name stands for an array."""

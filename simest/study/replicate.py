@@ -1,7 +1,7 @@
 """One simulated dataset, and all that its fits share."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,11 +11,12 @@ from numpy.random import Generator
 from simest.arrays import Floats
 from simest.data.dataset import Dataset
 from simest.errors import StudyError
+from simest.study.design.trial import Trial
 from simest.study.design.trial_design import WHOLE, Cohort
 from simest.study.experiment.estimator import Estimator, Start
 from simest.study.experiment.experiment_setup import Experiment, Setting
 from simest.study.experiment.stored_columns import Layout
-from simest.study.experiment.stored_rows import Row
+from simest.study.experiment.stored_rows import Row, Truth, true_columns
 from simest.study.identity import digest
 from simest.study.random_streams import DESIGN, OBSERVATIONS, Streams
 from simest.study.reshape import ORIGIN, without_columns
@@ -23,23 +24,23 @@ from simest.study.transforms.data_transforms import Context
 
 if TYPE_CHECKING:
     from simest.estimation import Fit
-    from simest.simulation import Prediction
 
 COHORT = 20_000  # the most subjects that are simulated at once, where nothing is fitted to them
 
 
-@dataclass
+@dataclass(eq=False)
 class Replicate:
     """What the fits of one dataset share. Each piece is made when a fit first needs it."""
 
     experiment: Experiment
     layouts: dict[str, Layout]
-    number: int
+    aim: tuple[int, int]  # the scenario's key, and its own number
+    names: Sequence[str]  # of the fits that are wanted
     factors: dict[str, float]
     columns: Row
-    streams: Streams
+    _streams: Streams
     settings: list[Setting]  # empty until the truth is known; shared by the replicates that have the same
-    truth: Prediction | None = None
+    truth: tuple[Truth, slice] | None = None  # with its own subjects there
     simulated: Dataset | None = None
     chains: dict[int, Dataset] = field(default_factory=dict)
     finished: dict[int, tuple[Dataset, Floats]] = field(default_factory=dict)
@@ -47,17 +48,29 @@ class Replicate:
     cohort: Cohort = WHOLE
 
     @property
+    def streams(self) -> Streams:
+        self._streams.aim(*self.aim)
+        return self._streams
+
+    @property
     def setting(self) -> Setting:
         if not self.settings:
-            self.settings.append(self.experiment.setting(self.factors, self.number, self.streams))
+            self.settings.append(self.experiment.setting(self.factors, self.aim[1], self.streams))
         return self.settings[0]
+
+    def start(self, fit: Estimator) -> Start:
+        return self.setting.start(fit, self.aim[1], self.streams)
+
+    @cached_property
+    def trial(self) -> Trial:
+        return self.experiment.design.draw(self.setting.scope, self._start(DESIGN), cohort=self.cohort)
 
     def simulate(self) -> Dataset:
         if self.simulated is None:
-            experiment, setting = self.experiment, self.setting
-            trial = experiment.design.draw(setting.scope, self._start(DESIGN), cohort=self.cohort)
+            experiment, trial = self.experiment, self.trial
             if experiment.simulates:
-                self.simulated, self.truth = trial.observe(experiment.model, self._start(OBSERVATIONS), setting.values)
+                self.simulated, truth = trial.observe(experiment.model, self._start(OBSERVATIONS), self.setting.values)
+                self.truth = Truth(truth), slice(None)
             else:
                 self.simulated = trial.recorded
         return self.simulated
@@ -82,7 +95,7 @@ class Replicate:
 
     def inputs(self, fit: Estimator) -> tuple[Dataset, Start]:
         """Return a fit's data and start, with what it takes from the fit that it follows. That is made if need be."""
-        data, start = self.data_for(fit)[0], self.setting.start(fit, self.number, self.streams)
+        data, start = self.data_for(fit)[0], self.start(fit)
         if fit.chain is None:
             return data, start
         earlier = self.result(self.experiment.fits[fit.chain.after])
@@ -98,7 +111,11 @@ class Replicate:
     @cached_property
     def exposures(self) -> dict[str, Floats]:
         self.simulate()
-        return self.experiment.exposures.of(self.truth, self.setting.scope) if self.truth else {}
+        return self.experiment.exposures.of(self.truth[0].prediction, self.setting.scope) if self.truth else {}
+
+    def true_columns(self, origin: Floats | None, layout: Layout) -> Row:
+        data = self.simulate()
+        return true_columns(self.truth, data, self.exposures if layout.exposures else {}, origin, layout)
 
     def cohorts(self) -> Iterator[Replicate]:
         """Yield the dataset or, if it is large, one like part of it after another."""

@@ -1,4 +1,4 @@
-"""One replicate, from its seed to its rows."""
+"""Replicates, from their seeds to their rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -8,34 +8,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simest.arrays import Floats, Ints
+from simest.arrays import Ints
 from simest.data.dataset import Dataset
 from simest.errors import StudyError, suggest
 from simest.model import Model
+from simest.study.batches import Batch, batches
 from simest.study.config.study_file import Label
 from simest.study.design.trial_design import FEW_SUBJECTS
 from simest.study.experiment.dry_run_checks import transformed
 from simest.study.experiment.estimator import Estimator, Start
 from simest.study.experiment.experiment_setup import Setting
-from simest.study.experiment.model_free import ModelFree, NoFit
-from simest.study.experiment.stored_columns import Layout
-from simest.study.experiment.stored_rows import (
-    MAX_MESSAGE,
-    Row,
-    Rows,
-    classification_rates,
-    covariate_columns,
-    failure,
-    fit_row,
-    observation_columns,
-    subject_columns,
-    true_columns,
-)
+from simest.study.experiment.model_free import Analysis, ModelFree, NoFit
+from simest.study.experiment.stored_rows import Row, Rows, covariate_columns, failure
 from simest.study.grid import Scenario
-from simest.study.identity import digest
 from simest.study.random_streams import DESIGN, FACTORS, Streams
 from simest.study.replicate import Replicate
-from simest.study.stored_failures import RESULTS, explain, users_code
+from simest.study.scoring import Entry, score
+from simest.study.stored_failures import RESULTS
 from simest.study.study import Study
 
 if TYPE_CHECKING:
@@ -44,7 +33,6 @@ if TYPE_CHECKING:
     from simest.estimation import Fit
 
 type Request = tuple[Scenario, Sequence[int], Sequence[str]]  # a scenario, replicate numbers and fit names
-_DRAWS, _STATISTICS = digest("conditional draws"), digest("statistics")
 
 
 @dataclass(frozen=True)
@@ -62,11 +50,6 @@ def _refit(study: Study, scenario: Scenario, name: str, data: Dataset, start: St
     return study.experiment(scenario)[0].fits[name].run(data, start)
 
 
-def _true_columns(replicate: Replicate, origin: Floats | None, layout: Layout) -> Row:
-    exposures = replicate.exposures if layout.exposures else {}
-    return true_columns(replicate.truth, replicate.simulate(), exposures, origin, layout)
-
-
 class Replicator:
     """Turns scenarios and replicate numbers into rows. They never depend on what else it was asked for."""
 
@@ -82,16 +65,13 @@ class Replicator:
         """
         self.study.require_functions()
         rows = Rows(self.study.types)
-        for replicate, name in self._fits(requests):
-            row, blocks = replicate.columns | {"model": name}, {}
-            try:
-                fit = replicate.experiment.fits[name]
-                blocks = (
-                    self._analyse(replicate, fit, row) if isinstance(fit, ModelFree) else self._fit(replicate, fit, row)
-                )
-            except RESULTS as error:
-                row |= failure(explain(error))
-            rows.add(row, blocks)
+        for batch in batches(self._replicates(requests)):
+            entries = [Entry(own, own.columns | {"model": name}) for own in batch.replicates for name in own.names]
+            for name, fit in batch.replicates[0].experiment.fits.items():
+                chosen = [entry for entry in entries if entry.row["model"] == name]
+                _analyse(batch, fit, chosen) if isinstance(fit, ModelFree) else _fit(batch, fit, chosen)
+            for entry in entries:
+                rows.add(entry.row, entry.blocks)
         return rows.tables()
 
     def failed(self, requests: Iterable[Request], message: str) -> dict[str, pa.Table]:
@@ -100,7 +80,7 @@ class Replicator:
         for replicate, name in self._fits(requests):
             row = replicate.columns | {"model": name} | failure(message)
             try:
-                row |= replicate.setting.start(replicate.experiment.fits[name], replicate.number, self._streams).truth
+                row |= replicate.start(replicate.experiment.fits[name]).truth
             except RESULTS as error:
                 row |= failure(f"{message} {error}")
             rows.add(row, {})
@@ -122,7 +102,7 @@ class Replicator:
                 if key not in done:
                     done.add(key)
                     with suppress(*RESULTS):  # the replicates will record it
-                        setting, rng = state.setting, self._streams.start(DESIGN)
+                        setting, rng = state.setting, state.streams.start(DESIGN)
                         trial = experiment.design.draw(setting.scope, rng, FEW_SUBJECTS)
                         data = trial.recorded
                         if experiment.simulates:
@@ -131,14 +111,13 @@ class Replicator:
                         data = transformed(fit, setting, data, invented=False)[0]
                         data = fit.chain.with_stand_ins(data) if fit.chain else data
                         if len(data) and not isinstance(fit, ModelFree):
-                            fit.run(data, setting.start(fit, 0, self._streams))
+                            fit.run(data, state.start(fit))
 
     def observation_count(self, scenario: Scenario) -> int:
         """Return the samples that the design gives a scenario's first dataset. Nothing is simulated."""
         state, _ = next(self._fits([(scenario, [0], self.study.fit_names)]))
         with suppress(*RESULTS):  # the replicates will record it
-            trial = state.experiment.design.draw(state.setting.scope, self._streams.start(DESIGN))
-            return int(np.count_nonzero(trial.recorded.observed))
+            return int(np.count_nonzero(state.trial.recorded.observed))
         return 0
 
     def rebuild(self, scenario: Scenario, replicate: int, fit_name: str) -> Replay:
@@ -163,6 +142,9 @@ class Replicator:
             yield np.arange(len(data.ids)) if origin is None else origin[~np.isnan(origin)].astype(np.int64)
 
     def _fits(self, requests: Iterable[Request]) -> Iterator[tuple[Replicate, str]]:
+        return ((replicate, name) for replicate in self._replicates(requests) for name in replicate.names)
+
+    def _replicates(self, requests: Iterable[Request]) -> Iterator[Replicate]:
         for scenario, numbers, names in requests:
             experiment, layouts = self.study.experiment(scenario)
             for name in set(names) - set(experiment.fits):
@@ -177,82 +159,87 @@ class Replicator:
                     columns[f"factor_{name}"] = factor.labels[k]
                     levels |= {name: factor.levels[k]} if factor.levels else {}
             drawn = sorted(strata)
-            labels, (low, high) = (
-                [f"factor_{name}" for name in drawn],
-                np.reshape([strata[n] for n in drawn], (-1, 2)).T,
-            )
-            shared: list[Setting] = []
+            labels, shared = [f"factor_{name}" for name in drawn], list[Setting]()
             for number in numbers:
-                self._streams.aim(scenario.key, number)
                 factors, own = levels, columns | {"replicate": number}
                 if drawn:
-                    values = (low + (high - low) * self._streams.start(FACTORS).random(len(drawn))).tolist()
+                    self._streams.aim(scenario.key, number)
+                    shares = zip(
+                        map(strata.__getitem__, drawn),
+                        self._streams.start(FACTORS).random(len(drawn)).tolist(),
+                        strict=True,
+                    )
+                    values = [low + (high - low) * share for (low, high), share in shares]
                     factors = levels | dict(zip(drawn, values, strict=True))
                     own.update(zip(labels, values, strict=True))
                 settings = [] if drawn or experiment.uncertainty else shared
-                replicate = Replicate(experiment, layouts, number, factors, own, self._streams, settings)
-                for name in names:
-                    yield replicate, name
+                yield Replicate(
+                    experiment, layouts, (scenario.key, number), names, factors, own, self._streams, settings
+                )
 
-    def _analyse(self, replicate: Replicate, fit: ModelFree, row: Row) -> dict[str, Row]:
-        """Do as `_fit` does, for an entry with no model."""
-        layout, parts = replicate.layouts[fit.name], []
-        row |= replicate.setting.start(fit, replicate.number, self._streams).truth
+
+def _each(entries: Iterable[Entry], step: Callable[[Entry], None]) -> list[Entry]:
+    """Take a step for each entry, and return those that have not failed at it."""
+    passed = []
+    for entry in entries:
+        try:
+            step(entry)
+        except RESULTS as error:
+            entry.fail(error)
+        else:
+            passed.append(entry)
+    return passed
+
+
+def _fit(batch: Batch, fit: Estimator, entries: list[Entry]) -> None:
+    """Take one step at a time for all entries, which also keeps its code in the processor's cache."""
+
+    def prepare(entry: Entry) -> None:
+        entry.row["n_parameters"], entry.start = fit.parameter_count, entry.replicate.start(fit)
+        entry.row |= entry.start.truth
+        entry.data, entry.origin = entry.replicate.data_for(fit)
+        inputs[entry] = entry.replicate.inputs(fit) if fit.chain else (entry.data, entry.start)
+
+    def run(entry: Entry) -> None:
+        entry.result = entry.replicate.result(fit, inputs[entry])
+
+    inputs: dict[Entry, tuple[Dataset, Start]] = {}
+    entries = _each(entries, prepare)
+    batch.bind(fit, [data for data, _ in inputs.values()])
+    if entries := _each(entries, run):
+        layout = entries[0].replicate.layouts[fit.name]
+        try:
+            score(fit, layout, entries)
+        except RESULTS:
+            _each(entries, lambda entry: score(fit, layout, [entry]))
+
+
+def _analyse(batch: Batch, fit: ModelFree, entries: list[Entry]) -> None:
+    """Do as `_fit` does, for an entry of `fits` with no model."""
+
+    def prepare(entry: Entry) -> None:
+        entry.row |= entry.replicate.start(fit).truth
+        if not isinstance(fit, NoFit):  # which may be too large to simulate at once
+            tables.append(entry.replicate.data_for(fit)[0])
+
+    def finish(entry: Entry) -> None:
+        replicate, parts = entry.replicate, []
+        layout = replicate.layouts[fit.name]
         for cohort in replicate.cohorts() if isinstance(fit, NoFit) else [replicate]:
             data, origin = cohort.data_for(fit)
-            found, columns = fit.analyse(data)
-            columns |= covariate_columns(data, layout) | _true_columns(cohort, origin, layout)
+            found, columns = analysed.get(data) or fit.analyse(data)[0]
+            if layout.subjects:
+                columns |= covariate_columns(data, layout) | cohort.true_columns(origin, layout)
             parts.append({name: columns[name] for name in layout.subjects if name in columns} | {"ID": data.ids})
         block = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         if len(parts) > 1 and not replicate.experiment.design.keeps_ids:
             block["ID"] = np.arange(1, len(block["ID"]) + 1)
-        row |= {"covariance_status": "skipped", "n_subjects": len(block["ID"])} | found
-        return {"subjects": block} if layout.subjects else {}
+        entry.row |= {"covariance_status": "skipped", "n_subjects": len(block["ID"])} | found
+        entry.blocks = {"subjects": block} if layout.subjects else {}
 
-    def _fit(self, replicate: Replicate, fit: Estimator, row: Row) -> dict[str, Row]:
-        """Fill in `row` as far as the fit gets, and return its rows for the other tables."""
-        setting, layout = replicate.setting, replicate.layouts[fit.name]
-        row["n_parameters"] = fit.parameter_count
-        start = setting.start(fit, replicate.number, self._streams)
-        row |= start.truth
-        data, origin = replicate.data_for(fit)
-        result = replicate.result(fit, None if fit.chain else (data, start))
-        row |= fit_row(result, layout)
-        if fit.widest is not fit.model:  # a covariate with no gap in this dataset adds nothing
-            row["n_parameters"] = int(result.start_model.estimated.sum())
-        if fit.selection:
-            row |= fit.selection.states(result)
-        if not np.isfinite(result.ofv):
-            return {}
-        if layout.epsilon_shrinkage:
-            row.update(zip((f"shrinkage_{name}" for name in fit.model.epsilons), result.epsilon_shrinkage, strict=True))
-        if layout.classification and replicate.truth is not None:
-            found, true = result.best_class, replicate.truth.effects.classes
-            if origin is not None:
-                simulated = ~np.isnan(origin)
-                found, true = found[simulated], true[origin[simulated].astype(np.int64)]
-            rates = classification_rates(found, true, len(fit.model.classes))
-            row.update(zip(layout.classification, rates, strict=True))
-        if fit.derived.names:
-            row |= fit.derived_estimates(result, setting.scope)
-        for name, statistic in fit.statistics.items():
-            try:
-                rng = self._streams.start(_STATISTICS)
-                with users_code():
-                    row[name] = statistic.number(
-                        result, rng=rng, factors=dict(setting.scope), truth=dict(setting.truth)
-                    )
-            except RESULTS as error:  # the fit itself stands
-                row["message"] = f"{row['message'] or ''} statistics.{name}: {explain(error)}".strip()[:MAX_MESSAGE]
-        blocks = {}
-        if layout.subjects:
-            columns = subject_columns(result, data, layout)
-            columns |= _true_columns(replicate, origin, layout)
-            if layout.draws:
-                draws = result.draw_etas(self._streams.start(_DRAWS))
-                columns.update(zip((f"draw_{name}" for name in result.effects), draws.T, strict=True))
-            blocks["subjects"] = {name: columns[name] for name in layout.subjects if name in columns} | {"ID": data.ids}
-        if layout.observations:
-            columns = observation_columns(result, data, layout)
-            blocks["observations"] = {name: columns[name] for name in (*layout.observations, "ID") if name in columns}
-        return blocks
+    tables, analysed = list[Dataset](), dict[Dataset, Analysis]()
+    entries = _each(entries, prepare)
+    for group, stack in batch.stacks(tables) if fit.takes_stacks else ():
+        with suppress(*RESULTS):  # each one then meets its own error
+            analysed.update(zip(group, fit.analyse(stack), strict=True))
+    _each(entries, finish)

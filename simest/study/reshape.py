@@ -53,11 +53,16 @@ def without_columns(data: Dataset, *names: str) -> Dataset:
     return replace(data, columns={name: values for name, values in data.columns.items() if name not in names})
 
 
-def take_subjects(data: Dataset, subjects: Ints) -> Dataset:
-    """Return these subjects, in this order and numbered from 1, so that one taken twice is two subjects."""
+def rows_of(data: Dataset, subjects: Ints) -> tuple[Ints, Ints]:
+    """Return the rows of these subjects, in this order, and the subjects' offsets among them."""
     lengths = np.diff(data.offsets)[subjects]
     offsets = np.concatenate([[0], np.cumsum(lengths)])
-    rows = np.arange(offsets[-1]) + np.repeat(data.offsets[subjects] - offsets[:-1], lengths)
+    return np.arange(offsets[-1]) + np.repeat(data.offsets[subjects] - offsets[:-1], lengths), offsets
+
+
+def take_subjects(data: Dataset, subjects: Ints) -> Dataset:
+    """Return these subjects, in this order and numbered from 1, so that one taken twice is two subjects."""
+    rows, offsets = rows_of(data, subjects)
     columns = {name: values[rows] for name, values in data.columns.items()}
     return replace(data, ids=np.arange(1, len(subjects) + 1), offsets=offsets, columns=columns, lines=None)
 

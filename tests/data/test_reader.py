@@ -130,6 +130,11 @@ def test_labels_that_differ_are_different_subjects(read, ids):
     assert read("ID,TIME,DV\n" + "".join(f"{label},0,1\n" for label in ids)).ids.tolist() == ids
 
 
+def test_a_data_frame_is_written_as_the_table_that_it_reads_as(tmp_path):
+    write_data(pd.DataFrame({"ID": [7, 7], "TIME": [0, 2.5], "AMT": [9, 0], "DV": [None, 4]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "ID,TIME,AMT,DV,EVID,MDV\n7,0,9,.,1,1\n7,2.5,0,4,0,0\n"
+
+
 def test_a_hostile_label_is_written_as_text(read, tmp_path):
     write_data(read("ID,TIME,DV,=X\n=cmd(),0,1,-2\n"), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "ID,TIME,DV,'=X,EVID,MDV\n'=cmd(),0,1,-2,0,0\n"

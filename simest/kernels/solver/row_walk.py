@@ -28,7 +28,6 @@ from simest.kernels.simd.lanes import (
     copy,
     first_lane,
     inlined,
-    numbers_at,
     numbers_of,
     splat,
     where,
@@ -36,6 +35,7 @@ from simest.kernels.simd.lanes import (
 from simest.kernels.simd.memory import CHECKED, WIDTH, Mask, Run
 from simest.kernels.solver.dose_queue import cancel, drop_finished, enqueue_ends, follow_rates, give, postpone, run_to
 from simest.kernels.solver.linear_propagation import INFINITY, NAN
+from simest.kernels.solver.row_packing import pack_block
 from simest.kernels.solver.runge_kutta import NEGLIGIBLE
 from simest.kernels.solver.steady_state import enter_steady_state
 from simest.kernels.solver.switch_crossing import disturb, move_to, note_switches
@@ -86,12 +86,12 @@ def walk(m: Machine, s: Solver, block: int, results: Run, describes: bool) -> No
 
 
 @compiled
-def predict(m: Machine, _: int) -> None:
-    """Describe every row, at `values` and the given modes and classes."""
+def predict(m: Machine, first_block: int) -> None:
+    """Describe every row from a block on, at `values` and the given modes and classes."""
     set_values(m)
     m.tolerance = PREDICTION_TOLERANCE
     publish(m)
-    for block in range(m.block_count):
+    for block in range(first_block, m.block_count):
         copy(m.given_classes + block * m.mixture_count, m.classes, m.mixture_count)
         copy(m.given_modes + block * m.mode_count, m.modes, m.mode_count)
         own = _pack_block(m, block) if m.column_count else block
@@ -111,21 +111,9 @@ def predict(m: Machine, _: int) -> None:
 @compiled
 def _pack_block(m: Machine, block: int) -> int:
     """Do for one block what `packing.pack` does for all, in memory that stays in the cache. Return its number there."""
-    firsts, lasts, cells = m.extents + 2 * block * WIDTH, m.extents + (2 * block + 1) * WIDTH, numbers_of(m.rows)
-    count, size = lasts[0] - firsts[0] + 1, m.row_size * WIDTH
-    m.block_starts[1] = count
-    clear(m.rows, count * m.row_size)
-    for lane in range(WIDTH):
-        first, length = firsts[lane], lasts[lane] - firsts[lane] + 1
-        for c in range(m.column_count):
-            column = numbers_at(m.table[c], m.row_count)
-            for r in range(count if m.table[c] else 0):
-                cells[r * size + c * WIDTH + lane] = column[first + min(r, length - 1)]
-        for r in range(count):
-            m.sources[r * WIDTH + lane] = first + min(r, length - 1)
-        for r in range(length, count):
-            row = cells + (r * size + lane)
-            row[MDV * WIDTH], row[EVID * WIDTH], row[SS * WIDTH] = 1.0, 2.0, 0.0
+    extents = m.extents + 2 * block * WIDTH
+    m.block_starts[1] = extents[WIDTH] - extents[0] + 1
+    pack_block(m.table, m.column_count, m.row_count, extents, m.block_starts[1], m.rows, m.sources)
     return 0
 
 

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.random import Generator
 
 from simest.arrays import Bools, Floats, Ints
 from simest.data.event_rules import DOSE_COLUMNS
+from simest.data.stacks import Generators, Random
 from simest.errors import StudyError
 from simest.model import Model
+from simest.sections import parts_of
 from simest.study.design.covariate_draws import Covariates, Population
 from simest.study.design.design_spec import Group, OccasionSpec
 from simest.study.design.dose_rules import ArmRules
@@ -71,8 +72,16 @@ class Arm:
             or any(sample.random for occasion in self.occasions for sample, _ in occasion.samples)
             or (self.random_covariates and bool(self._used))
         )
+        doses = tuple((dose.time, dose.ii, dose.addl, dose.ss) for own in self.occasions for dose, _ in own.doses)
+        timing = (
+            *doses,
+            *(own.start for own in self.occasions),
+            *(s for own in self.occasions for s, _ in own.samples),
+        )
+        timed = {name for _, part in parts_of(timing) if isinstance(part, Quantity) for name in part.names}
+        self.has_one_plan = not (self.rules or timed.intersection(self.covariates))  # all subjects have like rows
 
-    def draw_covariates(self, scope: Scope, subjects: int, rng: Generator) -> Columns:
+    def draw_covariates(self, scope: Scope, subjects: int, rng: Random) -> Columns:
         """Return the covariates by cell."""
         count = len(self.occasions)
         by_subject = Runs.even(subjects, count)
@@ -86,7 +95,7 @@ class Arm:
         return drawn | self._covariates.draw({**scope, **drawn, **labels}, by_subject, by_occasion, rng)
 
     def draw_events(
-        self, scope: Scope, covariates: Mapping[str, Floats], subjects: int, rng: Generator
+        self, scope: Scope, covariates: Mapping[str, Floats], subjects: int, rng: Random
     ) -> tuple[Columns, Ints]:
         """Return the event columns, subject by subject, and each subject's number of rows."""
         count = len(self.occasions)
@@ -127,7 +136,7 @@ class Arm:
             stay |= lost
         return {name: values[stay] for name, values in table.items()}, stay.sum(axis=1)
 
-    def _rows(self, scopes: list[Row], subjects: int, rng: Generator) -> list[Row]:
+    def _rows(self, scopes: list[Row], subjects: int, rng: Random) -> list[Row]:
         """Return the rows in the order that they take where times are equal.
 
         The dose that opens an occasion comes before a sample at that time. At any later dose the sample is a trough.
@@ -156,6 +165,8 @@ class Arm:
             doses = regimen.rows(
                 [*(row["TIME"] for row in samples[k]), *troughs], spelled_out=bool(self._missed or self.rules)
             )
+            if isinstance(rng, Generators) and not regimen.is_even:
+                raise StudyError("A sample met a dose by chance, which gives one trial of a stack other rows.")
             opening, later, closing = list[Row](), carried, list[Row]()
             for row in doses:
                 if not np.count_nonzero(row["TIME"]):

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated
 
 import numpy as np
-from numpy.random import Generator
 
 from simest.arrays import Floats
 from simest.data import EVENT_COLUMNS
+from simest.data.stacks import Random
 from simest.errors import StudyError, suggest
 from simest.sections import Listed, Section, Text, Written, default
 from simest.study.design.distributions import Distribution
@@ -45,7 +45,7 @@ class Population:
         words.plus(table.columns).check(spec.where)
         self._table, self._where = table, spec.where
 
-    def draw(self, scope: Scope, count: int, rng: Generator) -> dict[str, Floats]:
+    def draw(self, scope: Scope, count: int, rng: Random) -> dict[str, Floats]:
         eligible = np.flatnonzero(np.broadcast_to(self._where({**scope, **self._table.columns}), self._table.length))
         if not len(eligible):
             raise StudyError(f"{self._where.place} holds for no row of the table. Widen it.")
@@ -80,7 +80,7 @@ class Covariates:
         self._order = in_order(self._needs, place)
         self.random = any(isinstance(d, Distribution) for options in self._definitions.values() for d in options)
 
-    def draw(self, scope: Scope, subjects: Runs, occasions: Runs, rng: Generator) -> dict[str, Floats]:
+    def draw(self, scope: Scope, subjects: Runs, occasions: Runs, rng: Random) -> dict[str, Floats]:
         """Return the covariates by cell. The arrays in `scope` are by cell too."""
         known, drawn = dict(scope), {}
         for name in self._order:

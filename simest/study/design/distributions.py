@@ -4,10 +4,10 @@ import math
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.random import Generator
 from pydantic import model_validator
 
 from simest.arrays import Floats
+from simest.data.stacks import Random, only_for
 from simest.errors import StudyError
 from simest.model.parameters import check_cv
 from simest.sections import ANY_CASE, HERE, Listed, Section, Written, default
@@ -22,7 +22,7 @@ class Normal(Section):
     mean: Real
     sd: Size
 
-    def draw(self, scope: Scope, count: int, rng: Generator) -> Floats:
+    def draw(self, scope: Scope, count: int, rng: Random) -> Floats:
         return self.mean(scope) + self.sd(scope) * rng.standard_normal(count)
 
 
@@ -35,11 +35,11 @@ class Lognormal(Section):
     cv: Size | None = None
     sd: Size | None = None
 
-    def draw(self, scope: Scope, count: int, rng: Generator) -> Floats:
+    def draw(self, scope: Scope, count: int, rng: Random) -> Floats:
         sd = self.sd(scope) if self.sd else 0.0
         if self.cv:
             check_cv(cv := self.cv(scope), self.cv.place, StudyError)
-            sd = np.sqrt(_log1p(cv**2))
+            sd = np.sqrt(_log1p(cv**2) if isinstance(cv, np.ndarray) else math.log1p(cv**2))
         return self.median(scope) * rng.lognormal(0, sd, count)
 
 
@@ -47,7 +47,7 @@ class Uniform(NamedTuple):
     low: Quantity
     high: Quantity
 
-    def draw(self, scope: Scope, count: int, rng: Generator) -> Floats:
+    def draw(self, scope: Scope, count: int, rng: Random) -> Floats:
         low, high = self.low(scope), self.high(scope)
         if np.any(low > high):
             raise StudyError(f"{self.low.place.removesuffix('[0]')} ends before it starts. Write it as [low, high].")
@@ -84,7 +84,7 @@ class Categorical(Section):
             raise StudyError(f"{HERE} has {values} values and {chances} probabilities. Give one for each value.")
         return self
 
-    def draw(self, scope: Scope, count: int, rng: Generator) -> Floats:
+    def draw(self, scope: Scope, count: int, rng: Random) -> Floats:
         def table(quantities: tuple[Quantity, ...]) -> Floats:
             return np.array([np.broadcast_to(quantity(scope), count) for quantity in quantities])
 
@@ -101,7 +101,7 @@ class Gamma(Section):
     mean: Real = default(0)
     sd: Size = default(1)
 
-    def draw(self, scope: Scope, count: int, rng: Generator) -> Floats:
+    def draw(self, scope: Scope, count: int, rng: Random) -> Floats:
         written = self.skewness(scope)
         skew: Floats = np.copysign(np.maximum(np.abs(written), 1e-6), written)
         shape = 4 / (skew * skew)
@@ -123,7 +123,7 @@ class Distribution(Section):
     min: Real | None = None
     max: Real | None = None
 
-    def draw(self, scope: Scope, count: int, rng: Generator) -> Floats:
+    def draw(self, scope: Scope, count: int, rng: Random) -> Floats:
         values = self._unbounded(scope, count, rng)
         if not (self.min or self.max):
             return values
@@ -131,10 +131,10 @@ class Distribution(Section):
         for _ in range(MAX_REDRAWS):
             if not (outside := (values < low) | (values > high)).any():
                 return values
-            values = np.where(outside, self._unbounded(scope, count, rng), values)
+            values = np.where(outside, self._unbounded(scope, count, only_for(rng, outside)), values)
         raise StudyError(f"{self.place} hardly ever falls between its min and max. Widen them.")
 
-    def _unbounded(self, scope: Scope, count: int, rng: Generator) -> Floats:
+    def _unbounded(self, scope: Scope, count: int, rng: Random) -> Floats:
         if kind := self.normal or self.lognormal or self.uniform or self.categorical or self.gamma:
             return kind.draw(scope, count, rng)
         assert self.bernoulli

@@ -18,6 +18,7 @@ class Regimen:
 
     def __init__(self, trains: list[Row], end: Value, subjects: int) -> None:
         self.trains, self.end, self._subjects = _ended_by_steady_states(trains), end, subjects
+        self.is_even = True  # no subject's sample has met a dose that another's has not
 
     @cached_property
     def _columns(self) -> list[Floats]:
@@ -44,7 +45,11 @@ class Regimen:
         if not any("ADDL" in train or np.any(train["TIME"]) for train in self.trains):
             return self.trains
         times = stacked(samples, self._subjects)
-        return [row for train in self.trains for row in _split(train, _meetings(train, times), spelled_out)]
+        meetings = [_meetings(train, times) for train in self.trains]
+        self.is_even = all(np.all(time) or not np.any(time) for own in meetings for time in own.values())
+        return [
+            row for train, own in zip(self.trains, meetings, strict=True) for row in _split(train, own, spelled_out)
+        ]
 
 
 def stacked(values: list[Value], subjects: int) -> Floats:

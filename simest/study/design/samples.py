@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from numpy.random import Generator
 from pydantic import BeforeValidator, ModelWrapValidatorHandler, model_validator
 
 from simest.arrays import Floats
+from simest.data.stacks import Random
 from simest.documents import number
 from simest.errors import StudyError
 from simest.sections import HERE, Listed, Section, Written, default
@@ -62,7 +62,7 @@ class Sample(Section):
         assert last
         return last(scope)
 
-    def times(self, scope: Scope, regimen: Regimen, subjects: int, rng: Generator) -> list[Value]:
+    def times(self, scope: Scope, regimen: Regimen, subjects: int, rng: Random) -> list[Value]:
         if self.between:
             count = self._whole((self.count(scope) if self.count else 1) + 0.5)
             return [self.between.draw(scope, subjects, rng) for _ in range(count)]

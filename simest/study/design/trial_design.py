@@ -1,6 +1,7 @@
 """Designs: the event table of a trial, before anything is observed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
@@ -8,6 +9,7 @@ from numpy.random import Generator
 from simest.arrays import Bools, Floats, Ints
 from simest.data.dataset import Dataset
 from simest.data.event_rules import DOSE_COLUMNS, EVENT_COLUMNS
+from simest.data.stacks import Generators, Random
 from simest.errors import StudyError, suggest
 from simest.model import Model
 from simest.study.design.arm import CELL, MISSED, Arm, Columns
@@ -17,7 +19,7 @@ from simest.study.design.dose_rules import titration_of
 from simest.study.design.regimen import ADDED
 from simest.study.design.trial import Trial
 from simest.study.factor_expressions import Quantity, Scope, Vocabulary
-from simest.study.reshape import Runs, take_subjects
+from simest.study.reshape import Runs, rows_of, take_subjects
 
 PROTOCOL = "the design"  # the source of the tables that a protocol draws
 KEPT_ROWS = 1_000_000
@@ -95,6 +97,7 @@ class Protocol:
         self._random_events = any(arm.random_events for arm in self._arms)
         self.is_random = self._random_events or any(arm.random_covariates for arm in self._arms)
         self.adapts_doses = bool(self._rules)
+        self._has_plans = all(arm.has_one_plan for arm in self._arms)
         self.has_samples = any(occasion.samples for arm in self._arms for occasion in arm.occasions)
 
     def sizes(self, scope: Scope) -> tuple[int, ...]:
@@ -123,25 +126,33 @@ class Protocol:
         What is not random is built once and reused.
         """
         sizes = tuple(min(cohort.part_of(size * copies), most) for size in self.sizes(scope))
+        return self._draw(scope, sizes, rng, 1)
+
+    def draw_stack(self, scope: Scope, rng: Generators) -> Trial | None:
+        """Return a stack of the trials that `draw` gives for these generators, if they can be drawn as one."""
+        sizes = self.sizes(scope)
+        return self._draw(scope, sizes, rng, len(rng.own)) if self._has_plans and 1 not in sizes else None
+
+    def _draw(self, scope: Scope, sizes: tuple[int, ...], rng: Random, count: int) -> Trial:
         key = (self, sizes, *(scope[name] for name in self._inputs))
-        kept = _CACHE.get(key)
+        kept = _CACHE.get(key) if count == 1 else None
         if isinstance(kept, Trial):
             return kept
-        arms = [(arm, size) for arm, size in zip(self._arms, sizes, strict=True) if size]
+        arms = [(arm, size * count) for arm, size in zip(self._arms, sizes, strict=True) if size]
         drawn = [arm.draw_covariates(scope, size, rng) for arm, size in arms]
-        events = kept or self._events(arms, drawn, scope, rng)
+        events = kept or _by_trial(self._events(arms, drawn, scope, rng), sizes, count)
         columns = {name: np.concatenate([arm[name] for arm in drawn])[events.cells] for name in self._names}
         recorded = actual = events.data.with_columns(columns)
         if events.missed is not None:
             taken = {k: np.where(events.missed, 0.0, v) for k, v in recorded.columns.items() if k in DOSE_COLUMNS}
             actual = recorded.with_columns(taken | {"EVID": np.where(events.missed, 2.0, recorded.columns["EVID"])})
-        titration = titration_of(self._rules, recorded, scope, rng) if self._rules else None
+        titration = titration_of(self._rules, recorded, scope, cast(Generator, rng)) if self._rules else None
         trial = Trial(actual, recorded, events.added, titration)
-        if kept is None and not self._random_events:
+        if kept is None and count == 1 and not self._random_events:
             _CACHE.keep(key, events if self.is_random else trial, len(recorded))
         return trial
 
-    def _events(self, arms: list[tuple[Arm, int]], drawn: list[Columns], scope: Scope, rng: Generator) -> _Events:
+    def _events(self, arms: list[tuple[Arm, int]], drawn: list[Columns], scope: Scope, rng: Random) -> _Events:
         tables, lengths, cells = [], [], 0
         for (arm, size), covariates in zip(arms, drawn, strict=True):
             table, rows = arm.draw_events(scope, covariates, size, rng)
@@ -161,6 +172,20 @@ class Protocol:
         cell, missed = columns.pop(CELL).astype(np.int64), columns.pop(MISSED, None)
         added = columns.pop(ADDED) > 0 if ADDED in columns else None
         return _Events(Dataset(np.arange(1, len(offsets)), offsets, columns, PROTOCOL), cell, missed, added)
+
+
+def _by_trial(events: _Events, sizes: tuple[int, ...], count: int) -> _Events:
+    """Return a stack of so many trials, from a table in which each arm has its subjects of them all."""
+    if count == 1:
+        return events
+    arms = np.split(np.arange(sum(sizes) * count), np.cumsum(sizes[:-1], dtype=np.int64) * count)
+    subjects = np.hstack([arm.reshape(count, -1) for arm in arms if len(arm)])
+    rows, data = rows_of(events.data, subjects.ravel())[0], take_subjects(events.data, subjects.ravel())
+    data = replace(data, ids=np.tile(data.ids[: sum(sizes)], count), trials=np.arange(count + 1) * sum(sizes))
+    missed, added = events.missed, events.added
+    return _Events(
+        data, events.cells[rows], None if missed is None else missed[rows], None if added is None else added[rows]
+    )
 
 
 def _joined(parts: list[Floats]) -> Floats:
@@ -202,6 +227,9 @@ class Template:
             drawn = self._covariates.draw({**scope, **data.columns}, subjects, occasions, rng)
             data = data.with_columns({self._spelled[name]: values for name, values in drawn.items()})
         return Trial(data, data)
+
+    def draw_stack(self, scope: Scope, rng: Generators) -> None:
+        """Its trials are drawn one by one."""
 
 
 type Design = Protocol | Template

@@ -1,6 +1,6 @@
 """One entry under `fits`: its model, its data, where its search starts and what is true for it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -101,6 +101,8 @@ class Estimator:
         self.functions = [*own, *self.statistics.values()]
         self.derived, self._true_derived = (Derived(study.derived | spec.derived, words, m) for m in (model, truth))
 
+        self._needs_own_derived = not set(self.derived.names) <= set(self._true_derived.names)
+
         self._words = words.plus({*truth.names, *(f"true_{name}" for name in truth.names)} - words.known)
         self._own_truth = Assignments(spec.truth, self._words, self.widest)
         self._matches = self._match()
@@ -176,19 +178,21 @@ class Estimator:
         if len(model.classes) > 1 and self.estimates:
             order_like = np.array([own.get(name, value) for name, value in zip(model.names, start, strict=True)])
         true = {**(self.selection.truths(truth) if self.selection else {}), **truth, **own}
-        if self.derived.names:  # what the simulating model cannot give comes from this model, at its own true values
+        if (
+            self._needs_own_derived
+        ):  # what the simulating model cannot give comes from this model, at its own true values
             own_values = np.array([own.get(name, np.nan) for name in model.names])
             true |= zip(self.derived.names, self.derived.at(own_values, scope), strict=True)
         if self._true_derived.names:
             true |= zip(self._true_derived.names, self._true_derived.at(values, scope), strict=True)
         return Start(start, order_like, {f"true_{name}": value for name, value in true.items()})
 
-    def derived_estimates(self, result: Fit, scope: Scope) -> dict[str, float]:
-        values, covariance = result.values, result.covariance_matrix
-        if self.widest is not self.model:
+    def derived_estimates(self, results: Sequence[Fit], scopes: Sequence[Scope]) -> list[dict[str, float]]:
+        values, covariances = [result.values for result in results], [result.covariance_matrix for result in results]
+        for k, result in enumerate(results if self.widest is not self.model else ()):
             own = [result.names.index(name) for name in self.model.names]
-            values, covariance = values[own], covariance[np.ix_(own, own)]
-        return self.derived.estimates(values, covariance, scope)
+            values[k], covariances[k] = values[k][own], covariances[k][np.ix_(own, own)]
+        return self.derived.estimates(np.array(values), np.array(covariances), scopes)
 
     def starting_model(self, data: Dataset, start: Start) -> Model:
         """Return the model that is fitted to these data, at its starting values."""

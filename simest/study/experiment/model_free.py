@@ -3,18 +3,19 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import ClassVar, override
 
 import numpy as np
 
 from simest.arrays import Bools, Floats
 from simest.data.dataset import Dataset
-from simest.errors import StudyError, suggest
+from simest.errors import DataError, StudyError, suggest
 from simest.model import Model
 from simest.model.graph import variables
 from simest.noncompartmental.measures import measures_of
-from simest.noncompartmental.profiles import FLAGS, Route, profiles_of
-from simest.noncompartmental.ratio import Ratio, ratio_of, treatments_of
+from simest.noncompartmental.profiles import FLAGS, profiles_of
+from simest.noncompartmental.ratio import Ratio, ratios_of, treatments_of
 from simest.study.config.experiment_spec import NO_METHOD, ExperimentSpec, FitSpec, NcaSpec
 from simest.study.config.model_registry import Models
 from simest.study.experiment.estimator import Estimator, Start
@@ -24,6 +25,7 @@ from simest.study.transforms.data_transforms import Transform
 from simest.study.user_functions import Functions
 
 RESIDUAL_DF = "residual_df"
+type Analysis = tuple[dict[str, object], dict[str, Floats]]  # a trial's columns of `fits` and of `subjects`
 
 
 class ModelFree(Estimator):
@@ -33,6 +35,7 @@ class ModelFree(Estimator):
     estimands: tuple[str, ...] = ()  # columns of `fits`, each with a standard error
     extra_columns: tuple[str, ...] = ()
     subject_columns: tuple[str, ...] = ()
+    takes_stacks = False
 
     def __init__(
         self,
@@ -79,8 +82,8 @@ class ModelFree(Estimator):
     def check(self, data: Dataset) -> None:
         self.analyse(data)
 
-    def analyse(self, data: Dataset) -> tuple[dict[str, object], dict[str, Floats]]:
-        """Return its columns of `fits` and of `subjects`."""
+    def analyse(self, data: Dataset) -> list[Analysis]:
+        """Return the analysis of each trial."""
         raise NotImplementedError
 
 
@@ -94,14 +97,14 @@ class NoFit(ModelFree):
         self.method_name = NO_METHOD
 
     @override
-    def analyse(self, data: Dataset) -> tuple[dict[str, object], dict[str, Floats]]:
-        return {"status": "simulated", "converged": True}, {}
+    def analyse(self, data: Dataset) -> list[Analysis]:
+        return [({"status": "simulated", "converged": True}, {})]
 
 
 class NcaFit(ModelFree):
     """Geometric means of the measures or, with a treatment, the ratios that the two one-sided tests judge."""
 
-    keys = ("nca", "transforms", "truth", "store")
+    keys, takes_stacks = ("nca", "transforms", "truth", "store"), True
 
     @override
     def _read(self, spec: FitSpec, transforms: list[Transform]) -> None:
@@ -123,10 +126,14 @@ class NcaFit(ModelFree):
             if state in read and dosing.keys() <= {"bioavailability"}
         ]
 
-    def _route(self, data: Dataset) -> Route:
-        """A dose is a bolus if it enters, at once, a state that is observed."""
-        targets = data.columns["CMT"][data.dosed].clip(1) if "CMT" in data.columns else 1
-        return self._spec.route or ("bolus" if np.isin(targets, self._observed).all() else "extravascular")
+    def _is_bolus(self, data: Dataset) -> Bools:
+        """A trial's doses are boluses if they all enter, at once, a state that is observed."""
+        if self._spec.route or "CMT" not in data.columns:
+            return np.full(
+                len(data.bounds) - 1, self._spec.route == "bolus" if self._spec.route else 1 in self._observed
+            )
+        is_other = data.dosed & ~np.isin(data.columns["CMT"].clip(1), self._observed)
+        return ~np.logical_or.reduceat(is_other, data.row_bounds[:-1])
 
     @override
     def check(self, data: Dataset) -> None:
@@ -136,26 +143,43 @@ class NcaFit(ModelFree):
             self.analyse(data)
 
     @override
-    def analyse(self, data: Dataset) -> tuple[dict[str, object], dict[str, Floats]]:
+    def analyse(self, data: Dataset) -> list[Analysis]:
         spec, profiles = self._spec, profiles_of(data, self._spec.dvid, self._flags)
-        found, subject, count = measures_of(profiles, self._route(data)), data.subject[profiles.rows], len(data.ids)
+        subject, count, bounds = data.subject[profiles.rows], len(data.ids), data.bounds
+        if not (sizes := np.diff(edges := subject.searchsorted(bounds))).all():
+            raise DataError(f"{data.source} has a trial with no sample from a dose on. Check TIME and DV.")
+        found = measures_of(profiles, self._is_bolus(data).repeat(sizes), spec.measures)
         treatments = treatments_of(data, profiles.rows, spec.treatment, spec.reference) if spec.treatment else None
         groups: list[Bools | bool] = [~treatments.is_test, treatments.is_test] if treatments else [True]
-        row, subjects, dfs, lacking = dict[str, object](), {}, [], []
-        for name, estimand in zip(spec.measures, self.estimands, strict=True):
+        subjects, ratios, trials = {}, [], [slice(*ends) for ends in pairwise(bounds.tolist())]
+        for name in spec.measures:
             for label, group in zip(self._groups, groups, strict=True):
                 known = group & (found[name] > 0)
                 with np.errstate(all="ignore"):
                     sums = np.bincount(subject[known], np.log(found[name][known]), count)
                     subjects[f"nca_{name}{label}"] = means = np.exp(sums / np.bincount(subject[known], None, count))
-            result = ratio_of(found[name], treatments) if treatments else _geometric_mean(means)
+            ratios.append(
+                ratios_of(found[name], treatments) if treatments else [_geometric_mean(means[k]) for k in trials]
+            )
+        samples = np.add.reduceat(np.count_nonzero(~np.isnan(profiles.times), axis=1), edges[:-1]).tolist()
+        return [
+            (self._row(own) | {"n_observations": n}, {name: column[trial] for name, column in subjects.items()})
+            for trial, n, *own in zip(trials, samples, *ratios, strict=True)
+        ]
+
+    def _row(self, ratios: list[Ratio]) -> dict[str, object]:
+        row, dfs, lacking = dict[str, object](), [], []
+        for name, estimand, result in zip(self._spec.measures, self.estimands, ratios, strict=True):
             row |= {estimand: result.estimate, f"se_{estimand}": result.estimate * result.log_se}
             dfs += [result.df] if result.df > 0 else []
             lacking += [] if result.df > 0 else [name]
-        row |= {"status": "converged" if dfs else "failed", "converged": bool(dfs), RESIDUAL_DF: min(dfs, default=None)}
+        row |= {
+            "status": "converged" if dfs else "failed",
+            "converged": bool(dfs),
+            RESIDUAL_DF: min(dfs, default=math.nan),
+        }
         row |= {"covariance_status": "ok" if not lacking else "partial" if dfs else "failed"}
-        row |= {"message": f"Too few profiles give {', '.join(lacking)}." if lacking else ""}
-        return row | {"n_observations": int(np.count_nonzero(~np.isnan(profiles.times)))}, subjects
+        return row | {"message": f"Too few profiles give {', '.join(lacking)}." if lacking else ""}
 
 
 def _geometric_mean(values: Floats) -> Ratio:

@@ -1,7 +1,9 @@
 """From fits to the rows that are stored, and from many rows to Arrow tables."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -61,15 +63,14 @@ def covariate_columns(data: Dataset, layout: Layout) -> Row:
     return {name: _first(data, name) for name in layout.covariates if name in data.columns}
 
 
-def subject_columns(fit: Fit, data: Dataset, layout: Layout) -> Row:
+def subject_columns(fit: Fit, data: Dataset, individual: Row, layout: Layout) -> Row:
     columns = covariate_columns(data, layout)
     columns["ofv"] = fit.subject_ofv
     columns.update(zip(fit.effects, fit.etas.T, strict=True))
     if layout.moments:
         columns.update(fit.conditional_columns)
-    if layout.individual:
-        columns.update(fit.individual)
-    if fit.class_ofv.shape[1] > 1:
+    columns.update(individual)
+    if len(fit.start_model.classes) > 1:
         classes = tuple(map(str, range(fit.class_ofv.shape[1])))
         columns["class"] = fit.best_class
         columns.update(zip(_named("ofv_", classes), fit.class_ofv.T, strict=True))
@@ -77,16 +78,32 @@ def subject_columns(fit: Fit, data: Dataset, layout: Layout) -> Row:
     return columns
 
 
+@dataclass
+class Truth:
+    """What the simulator knows of the subjects of a trial, or of a stack of them."""
+
+    prediction: Prediction
+
+    @cached_property
+    def effects(self) -> Row:
+        own = self.prediction
+        return {"true_class": own.effects.classes} | dict(
+            zip(_named("true_", own.bound.kernel.effect_names), own.etas.T, strict=True)
+        )
+
+    @cached_property
+    def individual(self) -> Row:
+        return self.effects | {f"true_{name}": column for name, column in self.prediction.individual.items()}
+
+
 def true_columns(
-    truth: Prediction | None, design: Dataset, exposures: Row, origin: Floats | None, layout: Layout
+    truth: tuple[Truth, slice] | None, design: Dataset, exposures: Row, origin: Floats | None, layout: Layout
 ) -> Row:
     """Return what the simulator knows of the fitted subjects. `origin` is their number in it, or NaN."""
     columns: Row = {f"true_{name}": _first(design, name) for name in layout.true_covariates} | exposures
     if truth is not None:
-        columns["true_class"] = truth.effects.classes
-        columns.update(zip(_named("true_", tuple(truth.bound.kernel.effect_names)), truth.etas.T, strict=True))
-        if layout.true_individual:
-            columns.update(zip(_named("true_", tuple(truth.individual)), truth.individual.values(), strict=True))
+        known, subjects = truth[0].individual if layout.true_individual else truth[0].effects, truth[1]
+        columns |= {name: column[subjects] for name, column in known.items()}
     if origin is None:
         return columns
     absent, index = np.isnan(origin), np.nan_to_num(origin).astype(np.int64)
@@ -120,14 +137,18 @@ class Rows:
     def tables(self) -> dict[str, pa.Table]:
         import pyarrow as pa
 
-        fits = {}
-        for name, kind in self._types["fits"].items():
-            values = [row.get(name) for row in self._fits]
-            if kind in ("string", "bool"):
-                fits[name] = pa.array(values, kind)
-            else:
-                numbers = np.array(values, dtype=float)
-                fits[name] = _numbers(np.where(np.isinf(numbers), np.nan, numbers), kind)
+        types, count = self._types["fits"], len(self._fits)
+        numeric = [name for name, kind in types.items() if kind not in ("string", "bool")]
+        cells = chain.from_iterable(map(row.get, numeric, repeat(np.nan)) for row in self._fits)
+        matrix = np.fromiter(cells, float, count * len(numeric)).reshape(count, len(numeric)).T.copy()
+        matrix[np.isinf(matrix)] = np.nan
+        numbers = dict(zip(numeric, matrix, strict=True))
+        fits = {
+            name: _numbers(numbers[name], kind)
+            if name in numbers
+            else pa.array([r.get(name) for r in self._fits], kind)
+            for name, kind in types.items()
+        }
         tables = {"fits": pa.table(fits)}
         for table, blocks in self._blocks.items():
             lengths = [len(block["ID"]) for _, block in blocks]

@@ -3,12 +3,11 @@
 import math
 from typing import override
 
-from simest.arrays import Floats
 from simest.data.dataset import Dataset
 from simest.errors import DataError, StudyError
 from simest.noncompartmental.ratio import treatments_of
 from simest.study.config.experiment_spec import FitSpec
-from simest.study.experiment.model_free import ModelFree
+from simest.study.experiment.model_free import Analysis, ModelFree
 from simest.study.transforms.data_transforms import Transform
 from simest.survival import compare, first_events
 
@@ -38,7 +37,7 @@ class SurvivalFit(ModelFree):
             self.analyse(data)
 
     @override
-    def analyse(self, data: Dataset) -> tuple[dict[str, object], dict[str, Floats]]:
+    def analyse(self, data: Dataset) -> list[Analysis]:
         rows, columns = data.endpoint_rows(self._key), data.columns
         if not rows.any():
             raise DataError(f"{data.source} has no row of the event. Give its endpoint a sample time.")
@@ -58,4 +57,4 @@ class SurvivalFit(ModelFree):
             "covariance_status": "ok" if has_ratio else "failed",
             "message": "" if has_ratio else "A group has no event while the other is at risk.",
         }
-        return row, {}
+        return [(row, {})]

@@ -1,6 +1,6 @@
 """Quantities derived from a model's parameters, such as the clearance at 10 kg, with delta-method errors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,10 @@ class Derived:
                 self.faults[name] = str(error)
         self.names = [name for name in entries if name in self._graphs]
         self._evaluate = Evaluator(self._graphs[name] for name in self.names)
+        self._uses = np.zeros((len(self.names), len(model.names)), bool)
+        for uses, name in zip(self._uses, self.names, strict=True):
+            labels = [used.label for used in variables([self._graphs[name]])]
+            uses[[model.index[own] for kind, own in labels if kind == "theta"]] = True
 
     def _graph(self, quantity: Quantity, stated: Mapping[str, Quantity]) -> Expr:
         model = self._model
@@ -79,23 +83,32 @@ class Derived:
         """Return the quantities at one vector of values, or at each column of a matrix."""
         return self._evaluate(lambda kind, name: scope[name] if kind == "factor" else values[self._model.index[name]])
 
-    def estimates(self, values: Floats, covariance: Floats | None, scope: Scope) -> dict[str, float]:
-        """Return each quantity and its standard error, sqrt(g' C g) for the gradient g."""
-        result = dict(zip(self.names, self.at(values, scope), strict=True))
-        if covariance is None or not (known := np.flatnonzero(np.diag(covariance) > 0)).size:
-            return result
-        steps = STEP * np.sqrt(np.diag(covariance)[known])
-        moves = np.zeros((len(values), len(known)))
-        moves[known, np.arange(len(known))] = steps
-        above, below = self.at(values[:, None] + moves, scope), self.at(values[:, None] - moves, scope)
-        inner, unknown = covariance[np.ix_(known, known)], self._model.free & ~(np.diag(covariance) > 0)
-        for name, high, low in zip(self.names, above, below, strict=True):
-            # A parameter that was estimated but has no standard error leaves what depends on it without one.
-            if not (unknown.any() and any(unknown[k] for k in self._parameters(name))):
-                gradient = (high - low) / (2 * steps)
-                result[f"se_{name}"] = np.sqrt(abs(gradient @ inner @ gradient))
-        return result
+    def estimates(self, values: Floats, covariances: Floats, scopes: Sequence[Scope]) -> list[dict[str, float]]:
+        """Return each quantity of each fit, and its standard error: sqrt(g' C g) for the gradient g."""
+        variances, used = covariances.diagonal(axis1=1, axis2=2), np.flatnonzero(self._uses.any(axis=0))
+        is_known, count = variances > 0, len(used)
+        known = is_known[:, used]
+        steps = STEP * np.sqrt(np.where(known, variances[:, used], 0))
+        points = np.repeat(values.T[:, :, None], 2 * count + 2, axis=2)  # (parameter, fit, point), the last two unmoved
+        points[used, :, np.arange(count)] += steps.T
+        points[used, :, count + np.arange(count)] -= steps.T
 
-    def _parameters(self, name: str) -> list[int]:
-        labels = [used.label for used in variables([self._graphs[name]])]
-        return [self._model.index[own] for kind, own in labels if kind == "theta"]
+        def value_of(kind: str, name: str) -> Floats:
+            if kind == "factor":
+                return np.repeat(np.array([scope[name] for scope in scopes], float), points.shape[2])
+            return np.asarray(points[self._model.index[name]].ravel())
+
+        found = np.empty((len(values), len(self.names), points.shape[2]))
+        for k, own in enumerate(self._evaluate(value_of)):
+            found[:, k] = np.reshape(own, (len(values), -1)) if np.ndim(own) else own
+        inner = np.where(known[:, :, None] & known[:, None], covariances[:, used[:, None], used], 0)
+        with np.errstate(all="ignore"):
+            gradients = (found[:, :, :count] - found[:, :, count:-2]) / (2 * steps[:, None])
+            gradients, squares = np.where(known[:, None], gradients, 0), np.zeros(found.shape[:2])
+            for k in range(count):  # in a fixed order, which a matrix product of all the fits would not keep
+                squares += gradients[:, :, k] * (gradients * inner[:, None, k]).cumsum(axis=2)[:, :, -1]
+        # A parameter that was estimated but has no standard error leaves what depends on it without one.
+        lacks = (self._model.free & ~is_known) @ self._uses.T | ~is_known.any(axis=1)[:, None]
+        table = np.hstack([found[:, :, -1], np.where(lacks, np.nan, np.sqrt(abs(squares)))])
+        names = [*self.names, *(f"se_{name}" for name in self.names)]
+        return [dict(zip(names, row, strict=True)) for row in table.tolist()]

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from simest.arrays import Floats
 from simest.errors import ModelError, StudyError, suggest
 from simest.model import Model, variance_of
-from simest.model.parameters import check_cv
+from simest.model.parameters import MAX_CV, check_cv
 from simest.sections import ANY_CASE, Named, Section, default
 from simest.study.factor_expressions import Quantity, Real, Scope, Vocabulary, within
 from simest.study.packed_tables import TableFile
@@ -91,12 +91,12 @@ class Assignments:
 
     def __call__(self, scope: Scope, base: Mapping[str, float]) -> dict[str, float]:
         """Return `base` with these values."""
-        for size in (size for spread, size in self._direct.values() if spread == "cv"):
-            check_cv(size.number(scope), size.place, StudyError)
-        values = {
-            **base,
-            **{name: variance_of(spread, size.number(scope)) for name, (spread, size) in self._direct.items()},
-        }
+        values = dict(base)
+        for name, (spread, quantity) in self._direct.items():
+            size = quantity.number(scope)
+            if spread == "cv" and size >= MAX_CV:
+                check_cv(size, quantity.place, StudyError)
+            values[name] = variance_of(spread, size)
         for name, (a, b, correlation) in self._correlations.items():
             first, second = (values.get(own, self._model.values[self._model.index[own]]) for own in (a, b))
             values[name] = correlation.number(scope) * (first * second) ** 0.5
