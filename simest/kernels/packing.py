@@ -129,6 +129,12 @@ def pack(data: Dataset, covariates: list[Floats], groups: list[Floats]) -> Packe
     return whole
 
 
+def _copied(run: Floats) -> Floats:
+    result = new_run(*run.shape[:-1])
+    result[:] = run
+    return result
+
+
 def _trials(
     whole: Packed, data: Dataset, trial: Ints, blocks: Ints, sizes: list[tuple[int, int, int, float]]
 ) -> list[Packed]:
@@ -147,11 +153,10 @@ def _trials(
             starts[block + k : block_end + k + 1],
             whole.present[block:block_end],
         )
-        addresses = (
-            tuple(map(address_of, (rows, own, present)))
-            if CHECKED  # which notes where each array ends
-            else (rows_at + row * rows.strides[0], starts_at + 8 * (block + k), present_at + 8 * WIDTH * block)
-        )
+        addresses = rows_at + row * rows.strides[0], starts_at + 8 * (block + k), present_at + 8 * WIDTH * block
+        if CHECKED:  # an array's end is known by its start, which the first trial would share with the stack
+            rows, present = _copied(rows), _copied(present)
+            addresses = address_of(rows), address_of(own), address_of(present)
         lanes = members[block:block_end], present, places[subject:subject_end], whole.stack_rows[row:row_end]
         result.append(Packed(rows, own, *lanes, first, *sizes[k], addresses))
     return result
