@@ -1,10 +1,10 @@
 """Starting values on the other side of a flip-flop, where absorption and disposition have exchanged rates.
 
 The typical curve is the same on both sides, and no descent crosses from one to the other. Only the random effects and
-covariates tell them apart, so the other side is tried where absorption is the slowest step, or its etas are correlated
-with others in a way that the model lacks: on the wrong side KA stands for CL / V, and V for CL / KA. A correlation of
-CL with V alone would favour the twin too, but it is common on the right side, and so what it would gain is
-not counted.
+covariates tell them apart, so the other side is tried where absorption is the slowest step or a little slower than
+distribution, or where its etas are correlated with others in a way that the model lacks: on the wrong side KA stands
+for CL / V, and V for CL / KA. A correlation of CL with V alone would favour the twin too, but it is common on the
+right side, and so what it would gain is not counted.
 """
 
 import math
@@ -27,6 +27,7 @@ TRACE = 1e-9  # an amount at which any rate is still linear
 PROBES = 5  # subjects whose typical curves a twin must keep
 MOST_STEPS = 25
 TO_FASTER, TO_SLOWER = 0.01, 3.84  # the fall in the OFV that is worth a move to faster or to slower absorption
+NEAR = 3.0  # a descent can end on either side of a rate of disposition that is within this factor of absorption's
 CRITICAL = 2.2  # the normal deviate of the test for correlation: 1.4% of fits on the right side try the other
 
 
@@ -95,21 +96,24 @@ def twin_starts(optimiser: Optimiser, model: Model, given: Floats, point: Point)
     is_doubtful = point.dependence.ravel().dot(own.pairs) > own.critical
     if not is_doubtful:
         absorption, outflow = own.outflows(_Typical(model, binding, values, 0))
-        if not absorption < outflow:
+        if not absorption < (outflow if len(own.states) == 2 else 1.5 * outflow):  # distribution is faster than that
             return []
     subjects = np.unique(np.linspace(0, len(binding.data.ids) - 1, PROBES).astype(int))
     matrices = _matrices(own, _Typical(model, binding, values[:, None, None], subjects))[0]
     if not np.isfinite(matrices).all():
         return []
     absorption, disposition = -matrices[:, 0, 0], np.sort(-np.linalg.eigvals(matrices[:, 1:, 1:]).real)
-    if not (absorption.min() > 0 and disposition.min() > 0 and (is_doubtful or absorption[0] < disposition[0, 0])):
+    if not (absorption.min() > 0 and disposition.min() > 0):
+        return []
+    ratios = disposition[0, :3] / absorption[0]
+    if not (tried := (is_doubtful or ratios[0] > 1) | ((ratios > 1) & (ratios < NEAR))).any():
         return []
     rates = np.column_stack([absorption, disposition])
     speeds = np.geomspace(rates.min() / 3, rates.max() * 3, 2 * rates.shape[1] + 1)
     starts, thetas, count = [], len(model.thetas), optimiser.search.subject_count
     squared_correlations = (point.dependence.ravel() * own.other_pairs / count).clip(0, 0.99)
     by_correlations = -count * np.log1p(-squared_correlations).sum()
-    for rate in disposition.T[:3]:
+    for rate in disposition.T[:3][tried]:
         if (twin := _twin(own, model, binding, values, subjects, rate, speeds)) is not None:
             fall = TO_FASTER if rate[0] > absorption[0] else TO_SLOWER + by_correlations
             starts.append((np.concatenate([twin[:thetas], given[thetas:]]), fall))

@@ -14,9 +14,9 @@ from simest.kernels.simd.memory import WIDTH, Lanes, Mask, Run
 
 STRETCH = 8  # the most blocks for which one of sentinels stands
 TELLING = 30.0  # a second mode that is higher by more than this is no sign of a lower one in others
-# The grounds for doubt: an eta far out, a wide mode, and rows that fit badly. The last ground is the first again,
-# but counts the classes to which a subject hardly belongs.
-FAR, WIDE, ILL_FITTING, FAR_IN_ANY_CLASS, GROUND_COUNT = range(5)
+# The grounds for doubt: an eta far out, a wide mode, large scores, and a high inner objective. The last alone counts
+# in the classes to which a subject hardly belongs.
+FAR, WIDE, INFLUENTIAL, HIGH, GROUND_COUNT = range(5)
 
 
 @compiled
@@ -91,15 +91,17 @@ def _choose(s: Search, first: int, stop: int, group: int) -> int:
 @compiled
 def _doubt(s: Search, block: int, group: int, ground: int) -> Lanes:
     m, record, doubt = s.machine, _record(s, block, group), splat(0.0)
-    if ground == WIDE:  # a subject with no rows has the widest mode of all, and the surest
+    if ground == HIGH:
+        doubt = record[INNER]
+    elif ground == WIDE:  # a subject with no rows has the widest mode of all, and the surest
         doubt = where(record[OFV] - record[INNER] > 1e-9, record[INNER] - record[OFV], -1e6)
-    elif ground == ILL_FITTING:
+    elif ground == INFLUENTIAL:
         for k in range(s.count):
             doubt += s.work[k] * record[SCORES + k] * record[SCORES + k]
     else:
         for i in range(m.mode_count):
             doubt += record[m.record_modes + i] * record[m.record_modes + i]
-    if ground != FAR_IN_ANY_CLASS:
+    if ground != HIGH:
         doubt = where(record[PROBABILITY] > 0.01, doubt, -1e6)
     return where((s.present[block] > 0.0) & (record[WEIGHT] > 0.0), doubt, -INFINITY)
 
