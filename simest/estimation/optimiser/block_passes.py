@@ -11,7 +11,8 @@ from simest.estimation.optimiser.state import (
     ADAPT,
     RESTART_AT_ZERO,
     RESTART_WIDELY,
-    SCREEN,
+    SCREEN_ALL,
+    SCREEN_SENTINELS,
     SHUT_DOWN,
     TASK_COUNT,
     WARM_EBES,
@@ -27,8 +28,8 @@ def work_on(s: Search, block: int, task: int) -> None:
     for group in range(s.machine.class_count):
         if task in (RESTART_AT_ZERO, RESTART_WIDELY):
             restart_block(s, block, group, task == RESTART_WIDELY)
-        elif task == SCREEN:
-            screen_block(s, block, group)
+        elif task in (SCREEN_ALL, SCREEN_SENTINELS):
+            screen_block(s, block, group, task == SCREEN_ALL)
         elif task >= ADAPT:
             call(s.integrate, s.quadrature, (block * s.machine.class_count + group) * TASK_COUNT + task)
         else:

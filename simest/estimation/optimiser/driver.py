@@ -153,6 +153,7 @@ class Optimiser:
     def restore(self, point: Point) -> None:
         """Go back to a point that was reached earlier."""
         self.arrays["x"][:], self.records[:], self.search.ofv = point.x, point.records, point.ofv
+        self.search.is_from_zero = 0
 
     def shift(self, step: Floats) -> None:
         """Move the accepted point, within the bounds and by no more than each parameter's scale."""

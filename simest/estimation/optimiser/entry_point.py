@@ -31,7 +31,8 @@ from simest.estimation.optimiser.state import (
     RESTART_WIDELY,
     RESUME,
     SANDWICH,
-    SCREEN,
+    SCREEN_ALL,
+    SCREEN_SENTINELS,
     SERVE,
     SETTLED,
     THIN,
@@ -70,6 +71,7 @@ def act(s: Search, action: int) -> None:
     s.improved = s.unconfirmed = 0
     if action in (RECHECK_EBES, RESTART_EBES) and not m.is_first_order and m.mode_count:
         _restart_ebes(s, action == RESTART_EBES)
+    s.is_from_zero = action == EVALUATE and not s.has_ebes
     if action in (DESCEND, RESUME):
         descend(s)
         _keep_definite(s)
@@ -97,7 +99,7 @@ def _restart_ebes(s: Search, is_wide: bool) -> None:
     move_machine(s, s.x)
     s.tolerance, m.tolerance = 1e-4, 1e-5
     if is_wide and m.block_count > 2 and m.full.time_size <= 1 and not s.keeps_other_modes:
-        share(s, SCREEN)
+        share(s, SCREEN_SENTINELS if s.is_from_zero else SCREEN_ALL)
         if not s.unconfirmed:
             return
         s.unconfirmed = 0

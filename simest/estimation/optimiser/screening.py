@@ -20,13 +20,13 @@ FAR, WIDE, INFLUENTIAL, HIGH, GROUND_COUNT = range(5)
 
 
 @compiled
-def screen_block(s: Search, block: int, group: int) -> None:
+def screen_block(s: Search, block: int, group: int, tries_zero: bool) -> None:
     """Raise `unconfirmed` at a sign of a second mode. The first block of a stretch also sees to its sentinels."""
     if s.unconfirmed:
         return
     m, record = s.machine, _record(s, block, group)
     possible = enter_class(s, block, group) & (s.present[block] > 0.0)
-    if any_of(possible) and _shows_another(s, block, record, possible, 0, 1):
+    if any_of(possible) and _shows_another(s, block, record, possible, 0, int(tries_zero)):
         s.unconfirmed = 1
         return
     size = 1 + (m.block_count - 1) // (1 + (m.block_count - 1) // STRETCH)

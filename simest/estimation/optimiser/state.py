@@ -10,10 +10,10 @@ SERVE = 9  # in a pool, under another search
 # The covariance step's three forms, which follow DIFFERENTIATE.
 SANDWICH, BY_R, BY_S = range(10, 13)
 # What is done to every block in one pass.
-COLD_EBES, WARM_EBES, RESTART_AT_ZERO, RESTART_WIDELY, SCREEN, SHUT_DOWN = range(6)
+COLD_EBES, WARM_EBES, RESTART_AT_ZERO, RESTART_WIDELY, SCREEN_ALL, SCREEN_SENTINELS, SHUT_DOWN = range(7)
 # The same for the exact likelihood. ADAPT makes new rules, and DESCRIBE also finds the conditional moments and a draw.
 # HOLD keeps the rules, which makes the OFV smooth. THIN keeps a share of their nodes, for differences of the gradient.
-ADAPT, DESCRIBE, HOLD, THIN, TASK_COUNT = range(6, 11)
+ADAPT, DESCRIBE, HOLD, THIN, TASK_COUNT = range(7, 12)
 MOST_AXES = 6  # along which the EBEs are restarted; further etas share them
 OTHER_MODES = 3  # that are remembered for each subject, beside its EBE
 LEAST_EIGENVALUE = 2e-6  # of a matrix scaled to a unit diagonal; differences of the gradient resolve nothing smaller
@@ -60,6 +60,7 @@ class Search(Struct):
     accepted: Run  # the records, by block and class, at `x`
     trial: Run
     has_ebes: int  # whether `accepted` holds modes from which to begin
+    is_from_zero: int  # whether the last action found them from 0, at `x`
     sums: Run  # of the subjects' scores and their products
     scores: Run
     anchor: Run  # one entry per mode, as are the next two
