@@ -1,6 +1,7 @@
 """The compiled entry point of the exact likelihood: it puts a block's integrals in place of the approximate ones."""
 
 from simest.estimation.exact.adaptation import adapt, add_mode, add_plateau, place, set_moments
+from simest.estimation.exact.jumps import follow_jumps
 from simest.estimation.exact.nodes import component_count, component_of, fill_all, node_of, vector_count, weigh
 from simest.estimation.exact.quadrature import CENTRE, COMPONENT_COUNT, ERROR, MASS, RESHIFTS, SHARE, Quadrature
 from simest.estimation.exact.scores import move_nodes, set_scores
@@ -54,6 +55,8 @@ def _choose_rule(q: Quadrature, at: int, lane: int) -> None:
 @compiled
 def _integrate_subject(q: Quadrature, record: Numbers, approximate: Numbers) -> None:
     volume = move_nodes(q)
+    if q.has_jumps and q.task != HOLD:
+        follow_jumps(q)
     if q.task < HOLD:
         add_plateau(q)
         probability = approximate[PROBABILITY * WIDTH]

@@ -12,12 +12,14 @@ from simest.estimation.exact.lattice import generator_for, positions, width_for
 from simest.estimation.exact.quadrature import Quadrature
 from simest.estimation.optimiser import state
 from simest.estimation.optimiser.driver import Optimiser, Point
-from simest.kernels.binding import Binding
+from simest.kernels.binding import BOLUS, Binding, Traits
 from simest.kernels.cache import entry_address
 from simest.kernels.kernel import Kernel
 from simest.kernels.machine import PROBABILITY, SCORES
 from simest.kernels.simd.memory import WIDTH, new_run
 from simest.model import Model
+from simest.model.graph import ZERO, variables
+from simest.model.structure import Structure
 
 WORK = 20  # of a pass over the nodes, in passes of the approximation
 TOLERABLE_ERROR, SCORE_ERROR = 0.5, 0.03
@@ -43,6 +45,18 @@ def precisions(size: int, has_corners: bool) -> tuple[Precision, Precision]:
     return Precision(1.5, rough, width if size == 1 else 0.75 * width, 1e-4), Precision(error, fine, width, 1e-5)
 
 
+def _has_jumps(structure: Structure, traits: Traits) -> bool:
+    """Return whether a bolus enters an observed state after a lag that varies with the etas."""
+    read = variables([own for endpoint in structure.endpoints.values() for own in endpoint.expressions])
+    return any(
+        kind == BOLUS
+        and structure.meanings[structure.states[at]] in read
+        and "transit" not in structure.dosing[at]
+        and any(used.label[0] == "eta" for used in variables([structure.dosing[at].get("lag", ZERO)]))
+        for at, kind in traits.doses
+    )
+
+
 class ExactOptimiser(Optimiser):
     """It searches and evaluates by the kernel's approximation, until `integrate` is called."""
 
@@ -65,7 +79,8 @@ class ExactOptimiser(Optimiser):
         timed = kernel.timed_modes
         self._order = np.array(sorted(range(size), key=lambda mode: mode not in timed), np.int64)
         q.point(order=self._order)
-        q.timed_count = len(timed)
+        q.timed_count, q.has_jumps = len(timed), bool(timed) and _has_jumps(*kernel.recipe[:2])
+        q.point(following=np.zeros(2 * len(timed) * n))
         self.rough, self.fine = precisions(max(size, 1), bool(timed))
 
     @override

@@ -33,6 +33,8 @@ class Quadrature(Struct):
     confirms: int  # whether the nodes that shaped a rule are set aside for new ones, which their luck cannot bias
     order: Indices  # of the modes in a component. Those that move an event come first, to lay its corners along an axis
     timed_count: int
+    has_jumps: int  # as such an eta takes a dose past a sample
+    following: Numbers  # by parameter, the stretch and the move of each of those etas that keep the doses' times
     width: float  # of the logistic quantiles
     positions: Run  # along the lattice, in an order that makes each power of two a lattice of its own
     generator: Numbers

@@ -6,6 +6,7 @@ residual is the derivative along nodes that are moved and stretched by the coeff
 moved in that way has the regression's scores as its exact gradient.
 """
 
+from simest.estimation.exact.jumps import timed_control
 from simest.estimation.exact.nodes import component_count, node_of, vector_count
 from simest.estimation.exact.quadrature import PIVOT, QUANTILES, SHARE, Quadrature
 from simest.estimation.exact.small_matrices import cholesky, solve
@@ -49,6 +50,8 @@ def set_scores(q: Quadrature, scores: Numbers) -> None:
     """Set the scores, which lie in one lane of a record. A new rule also learns how to move."""
     controls, count = 2 * q.search.machine.mode_count, q.leader.count
     _set_means(q, controls, controls + count)
+    if q.has_jumps and q.task != HOLD:
+        _impose_following(q, controls, count)
     is_regressed = q.task != HOLD and cholesky(q.matrix, controls) > 0.0
     for k in range(count):
         along, own = q.rule + (q.transport + controls * k), q.matrix + (controls + k) * controls
@@ -63,6 +66,24 @@ def set_scores(q: Quadrature, scores: Numbers) -> None:
         if q.task != THIN:
             copy_numbers(own, along, controls)
             q.rule[q.spreads + k] = _mean_square(q, QUANTILES + 3 * controls // 2 + k) - q.means[controls + k] ** 2
+
+
+@compiled
+def _impose_following(q: Quadrature, controls: int, count: int) -> None:
+    """Fix the coefficients of the control variates that a jump robs of their mean of 0, and regress on the others."""
+    timed = 2 * q.timed_count
+    for k in range(count):
+        own = q.matrix + (controls + k) * controls
+        for j in range(timed):
+            at = timed_control(q, j)
+            for i in range(controls):
+                own[i] += q.following[k * timed + j] * q.matrix[max(i, at) * controls + min(i, at)]
+        for j in range(timed):
+            own[timed_control(q, j)] = -q.following[k * timed + j]
+    for j in range(timed):
+        at = timed_control(q, j)
+        for i in range(controls):
+            q.matrix[max(i, at) * controls + min(i, at)] = 1.0 if i == at else 0.0
 
 
 @compiled
