@@ -49,7 +49,7 @@ class Bench(NamedTuple):
         return 10_000 if self.is_full else 2_000
 
     def measure(self, work: Callable[[], Any]) -> Measured:
-        """Return the best of a few calls, after one that may compile."""
+        """Return the least CPU time of a few calls, after one that may compile."""
         result, peak = work(), math.nan
         if self.is_full:
             tracemalloc.start()
@@ -58,7 +58,7 @@ class Bench(NamedTuple):
             tracemalloc.stop()
         runs: list[tuple[float, float]] = []
         while sum(seconds for seconds, _ in runs) < REPEAT_SECONDS:
-            self.clock[0], began = 0.0, time.perf_counter()
+            self.clock[0], began = 0.0, time.process_time()
             work()
-            runs.append((time.perf_counter() - began, self.clock[0]))
+            runs.append((time.process_time() - began, self.clock[0]))
         return Measured(*min(runs), peak / 1e6, result)

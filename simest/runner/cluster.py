@@ -83,7 +83,12 @@ def _start_here(stack: ExitStack, address: str) -> None:
     tokens.reset_cache()
     stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
     # The API server starts even without a dashboard, and asks three clouds' metadata services where it is.
-    stack.enter_context(mock.patch.object(ray._private.node.Node, "start_api_server", return_value=None))
+    # The monitors cost CPU and memory, and serve only an autoscaler and the logs.
+    node: Any = ray._private.node.Node
+    for name in ("start_api_server", "start_monitor", "start_log_monitor"):
+        stack.enter_context(mock.patch.object(node, name, return_value=None))
+    kill = node.kill_all_processes  # would wait a second for each server, though the reaper clears up after them
+    stack.enter_context(mock.patch.object(node, "kill_all_processes", lambda own, **_: kill(own, check_alive=False)))
     _init(stack, address, num_gpus=0, include_dashboard=False, object_store_memory=200 * 2**20, _temp_dir=folder)
 
 

@@ -81,7 +81,8 @@ class Speed:
     def of(self, fits: int) -> Work | None:
         """Return what so many more fits would take, or None if it is too early to say."""
         wall, cpu, done = self._sum
-        return Work(cpu * fits / done, cpu / wall) if wall >= TRIAL_SECONDS and cpu else None
+        busy = max(cpu, wall)  # an actor too would wait for the disk, or for a CPU that others use
+        return Work(busy * fits / done, busy / wall) if wall >= TRIAL_SECONDS else None
 
 
 def own_copy(study: Study) -> Study:

@@ -34,7 +34,8 @@ def forecast(targets: list[Target], backlogs: list[Backlog], options: RunOptions
     with Compiling().watched() as compiling:
         with engine_faults():
             budget = TRIAL_SECONDS / len(backlogs)
-            trials = {one: trial_of(one.study, budget, threads, compiling) for one in backlogs if one.to_run}
+            tried = (one for one in backlogs if one.to_run or options.report)
+            trials = {one: trial_of(one.study, budget, threads, compiling) for one in tried}
         costs = {one: one.to_run * (trial.fitting + WRITINGS * trial.writing) for one, trial in trials.items()}
         seconds, here = sum(costs.values()), sum(cost / trials[one].speedup for one, cost in costs.items())
         work, datasets = Work(seconds, seconds / here if here else 1), max(one.positions for one in backlogs)
