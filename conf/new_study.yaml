@@ -27,6 +27,7 @@ replicates: 200
 seed: 0
 
 report:
+  labels: {N: Subjects, precise: the precision standard}   # the page's words for your names
   criteria:                         # a trial succeeds if the interval for clearance lies within 20% of its estimate
     precise: {interval: TVCL, within: [0.8, 1.2], relative: true}
   power: {over: N, target: 0.8}     # find the N at which 80% of trials succeed

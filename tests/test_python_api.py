@@ -4,6 +4,7 @@ import doctest
 import inspect
 import pickle
 import re
+from annotationlib import Format
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,11 @@ import pandas as pd
 import pytest
 
 import simest
+from simest.analysis import Results
+from simest.analysis.report_key.settings import Settings
+from simest.report import write_report
+from simest.study.config.study_file import StudyFile
+from simest.study.covariate_selection.selection_spec import Scm
 from tests.manual import DESIGN, STREAM, STUDY
 
 FUNCTIONS = [name for name in simest.__all__ if not isinstance(getattr(simest, name), type)]
@@ -36,13 +42,28 @@ def test_the_docstring_has_an_example_that_runs(name):
     assert not failed
 
 
-@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - {"open_results", "scm"}))  # these take a file's keys
+@pytest.mark.parametrize("name", sorted(set(FUNCTIONS) - {"open_results", "scm"}))
 def test_a_misspelt_keyword_is_refused_with_the_right_one(name):
     function = getattr(simest, name)
     right = max(function.__wrapped__.__code__.co_varnames[: function.__wrapped__.__code__.co_argcount], key=len)
     with pytest.raises(simest.SimestError, match=f"{name}\\(\\) has no option '{right}x'. Did you mean '{right}'"):
         function(**{f"{right}x": 1})
     assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_no_public_function_hides_its_keywords():
+    functions = [getattr(simest, name) for name in FUNCTIONS]
+    for function in (*functions, simest.Study, simest.Study.replace, Results.replace, write_report):
+        parameters = inspect.signature(function, annotation_format=Format.STRING).parameters
+        assert all(own.kind is not own.VAR_KEYWORD for own in parameters.values()), function
+
+
+@pytest.mark.parametrize(("name", "section"), [("open_results", Settings), ("scm", Scm), ("Study", StudyFile)])
+def test_each_key_of_a_file_is_a_keyword(name, section):
+    function, keys = getattr(simest, name), section.known_keys()
+    assert set(keys) <= set(inspect.signature(function, annotation_format=Format.STRING).parameters)
+    with pytest.raises(simest.StudyError, match=f"Did you mean '{keys[0]}'"):
+        function(**{f"{keys[0]}x": 1})
 
 
 def test_type_checkers_see_every_public_name():
@@ -80,7 +101,7 @@ def test_results_give_the_figures_and_findings_of_their_page():
     results = simest.run(STUDY | {"report": {"criteria": {"near": "TVCL > 6"}}}, "out", workers=0, report=False)
     (line, *_), rates = results.plot("power").axes[0].lines, results.power()["rate"]
     assert line.get_ydata()[0] == pytest.approx(min(rates.iloc[0], rates.mean()), abs=1e-6)  # the curve never falls
-    assert results.plot("zip").axes[0].get_title("left") == "TVCL"
+    assert results.plot("zip").axes[0].get_title("left") == "Clearance"
     assert results.findings()["headline"].iloc[-1] in results._repr_html_()
     assert not Path("out/report").exists()
     with pytest.raises(simest.SimestError, match="Did you mean 'by'"):

@@ -48,21 +48,13 @@ report:
     rich: ten samples
     sparse: three samples
     nca: NCA
+    TRT: test formulation
     bioequivalent: the test of bioequivalence
-    TIME: {unit: h}
-    AMT: {unit: mg}
     AUCLST_ratio: AUC ratio
     CMAX_ratio: Cmax ratio
-    TVCL: {label: Clearance, unit: L/h}
-    TVV: {label: Volume, unit: L}
-    TVKA: {label: Absorption rate, unit: 1/h}
     F_RATIO: Relative bioavailability
     KA_RATIO: Relative absorption rate
-    eta_CL: Variability of clearance
-    eta_V: Variability of volume
-    eta_KA: Variability of absorption
     kappa: Variability between periods
-    eps: Residual error
   criteria:
     bioequivalent: {interval: [AUCLST_ratio, CMAX_ratio], within: [0.8, 1.25], scale: log}
   power: {over: N, target: 0.8}

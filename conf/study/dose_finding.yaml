@@ -36,6 +36,8 @@ report:
   labels:
     N: Patients
     DRUG: True maximal effect
+    emax: Emax model
+    flat: flat model
     DOSE: {label: dose, unit: mg}
     dose_response: the test of dose response
     middle_dose_works: the test of 30 mg as well

@@ -37,17 +37,9 @@ report:
     m3: low samples by M3
     dropped: low samples dropped
     halved: low samples halved
-    TIME: {unit: h}
-    AMT: {unit: mg}
+    INHIBITOR: inhibitor
     AUC_RATIO: AUC ratio
-    TVCL: {label: Clearance, unit: L/h}
-    TVV: {label: Volume, unit: L}
-    TVKA: {label: Absorption rate, unit: 1/h}
-    eta_CL: Variability of clearance
-    eta_V: Variability of volume
-    eta_KA: Variability of absorption
     kappa: Variability between periods
-    eps: Residual error
   criteria:
     no_interaction: {interval: AUC_RATIO, within: [0.8, 1.25], scale: log}
   power: {over: N, target: 0.8}

@@ -94,6 +94,23 @@ report:
     DV 4: death
     GROWTH: {label: Growth rate, unit: 1/week}
     KILL: {label: Drug effect, unit: 1/week}
+    KE: {label: Fading of the drug, unit: 1/week}
+    ANC0: {label: Baseline neutrophils, unit: 10^9/L}
+    KTR: {label: Maturation rate, unit: 1/week}
+    TOXICITY: Marrow toxicity
+    SIZE0: {label: Baseline tumour size, unit: mm}
+    LEAVING: {label: Hazard of dropout, unit: 1/week}
+    B_LEAVING: Effect of growth on dropout
+    DEATH: {label: Hazard of death, unit: 1/week}
+    B_DEATH: Effect of growth on death
     eta_GROWTH: Variability of growth
+    eta_TOXICITY: Variability of toxicity
+    eta_SIZE0: Variability of baseline size
+    eps_ANC: Error of neutrophils
+    eps_SIZE: Error of tumour size
+    TRT: treatment
+    logrank: log-rank
+    logrank_p: its p value
+    hazard_ratio: the hazard ratio
   criteria:
     longer_survival: {pass: logrank_p < 0.05 and hazard_ratio < 1, fit: logrank}

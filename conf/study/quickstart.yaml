@@ -23,15 +23,6 @@ report:
     three_spread_out: three samples spread out
     three_early: three early samples
     precise: the precision standard
-    TIME: {unit: h}
-    AMT: {unit: mg}
-    TVCL: {label: Clearance, unit: L/h}
-    TVV: {label: Volume, unit: L}
-    TVKA: {label: Absorption rate, unit: 1/h}
-    eta_CL: Variability of clearance
-    eta_V: Variability of volume
-    eta_KA: Variability of absorption
-    eps: Residual error
   criteria:
     precise: {interval: [TVCL, TVV, TVKA], within: [0.7, 1.3], relative: true}
   power: {over: N, target: 0.8}

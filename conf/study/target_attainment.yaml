@@ -53,9 +53,13 @@ report:
     TIME: {unit: h}
     AMT: {unit: mg}
     MIC: {unit: mg/L}
+    regimen: Regimen
+    CRCL: {label: CrCl, unit: mL/min}
+    WT: {label: weight, unit: kg}
+    FT_MIC: {label: percent of time over the MIC}
     AUC: {unit: mg h/L}
-    CMAX: {unit: mg/L}
-    TROUGH: {unit: mg/L}
+    CMAX: {label: Peak, unit: mg/L}
+    TROUGH: {label: Trough, unit: mg/L}
     TVCL: {label: Clearance, unit: L/h}
     TVV: {label: Central volume, unit: L}
     Q: {label: Distribution clearance, unit: L/h}

@@ -21,11 +21,11 @@ from simest.analysis.queries.sql import among, any_of
 from simest.analysis.queries.stratified import distribution
 from simest.analysis.report_key.name_checks import Names, check_names
 from simest.analysis.report_key.settings import Summary, formula, inherited, names, read_groups, read_settings
-from simest.analysis.study_outline import Level, Outline, model_labels
+from simest.analysis.study_outline import Level, Outline, model_labels, relation_labels
 from simest.analysis.subject_tables import SubjectTables
 from simest.documents import Document
 from simest.errors import StoreError, StudyError, suggest
-from simest.keywords import checks_keywords
+from simest.keywords import UNSTATED, checks_keys, checks_keywords, keywords_of, stated
 from simest.model.labels import Labels
 from simest.sections import parse
 from simest.store import Store, open_store
@@ -43,7 +43,34 @@ if TYPE_CHECKING:
 type By = str | Sequence[str] | Mapping[str, int | Sequence[float] | None] | None
 
 
-def open_results(location: str | PathLike[str], **settings: object) -> Results:
+@checks_keys("report")
+def open_results(
+    location: str | PathLike[str],
+    *,
+    title: str | None = UNSTATED,
+    question: str | None = UNSTATED,
+    labels: Document | None = UNSTATED,
+    module: str | None = UNSTATED,
+    keep: str | None = UNSTATED,
+    keep_together: str | Sequence[str] | None = UNSTATED,
+    level: float | None = UNSTATED,
+    df: str | float | None = UNSTATED,
+    figures: str | Sequence[str] | None = UNSTATED,
+    parameters: str | Sequence[str] | None = UNSTATED,
+    quantities: Document | None = UNSTATED,
+    subject_quantities: Document | None = UNSTATED,
+    tests: Document | None = UNSTATED,
+    selections: Document | None = UNSTATED,
+    criteria: Document | None = UNSTATED,
+    power: Document | None = UNSTATED,
+    summaries: Document | None = UNSTATED,
+    targets: Document | None = UNSTATED,
+    subgroups: By = UNSTATED,
+    notes: str | Sequence[str] | None = UNSTATED,
+    sse: Document | None = UNSTATED,
+    bootstrap: Document | None = UNSTATED,
+    vpc: Document | None = UNSTATED,
+) -> Results:
     """Open a study's folder or S3 URI. Keywords update those of its `report:` key, as in `keep="all"`.
 
     >>> study = {"model": "oral1", "design": "rich", "factors": {"N": [12]}, "replicates": 2}
@@ -51,6 +78,7 @@ def open_results(location: str | PathLike[str], **settings: object) -> Results:
     >>> simest.open_results("two", keep="all").convergence()["used"].tolist()
     [2]
     """
+    settings = stated(locals(), "location")
     return Results(open_store(location), {}, [settings])
 
 
@@ -107,6 +135,7 @@ class Results:
         """Return a figure of the page, by default the first: `power`, `forest`, `loop`, `zip`, `vpc`, and so on."""
         return simest.plot(self, kind, log=log)
 
+    @keywords_of(open_results)
     def replace(self, **settings: object) -> Results:
         """Return the same snapshot under other report settings, as in `keep="all"`."""
         return Results(self.store, self._parent, [*self._overrides, settings])
@@ -306,7 +335,8 @@ class Results:
     def labels(self) -> Labels:
         """The labels and units of the models, and over them those of the settings."""
         inner = (part.labels for part in self.parts.values())
-        return reduce(or_, inner, model_labels(self.spec)) | Labels(self.settings.labels)
+        given = reduce(or_, inner, model_labels(self.spec)) | Labels(self.settings.labels)
+        return relation_labels(self.spec, given) | given
 
     @cached_property
     def names(self) -> Names:

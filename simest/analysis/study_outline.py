@@ -78,6 +78,19 @@ def model_labels(study: Document) -> Labels:
     return labels
 
 
+def relation_labels(study: Document, labels: Labels) -> Labels:
+    """Return words for the relations that a stepwise selection tests, such as 'WT on CL' for CL_WT."""
+    parameters = {name for layer in layers(study) for name in (layer.get("scm") or {}).get("relations") or ()}
+    return Labels(
+        {
+            name: {"label": f"{labels.label(name.removeprefix(f'{own}_'))} on {labels.label(own)}"}
+            for name in study.get("columns", {}).get("coefficients", {}).values()
+            for own in sorted(parameters)
+            if name.startswith(f"{own}_")
+        }
+    )
+
+
 def layers(study: Document, fit: str | None = None) -> Iterator[Document]:
     """Yield every mapping that can set a fit's keys (any fit's, by default): the study, its entry and the variants."""
     yield study

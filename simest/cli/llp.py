@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     rows = [llp_row(found, fit.standard_errors[found.name], rise) for found in profiles]
     print(llp_summary(rows, fit.ofv, rise))
     points = ({"parameter": found.name, "value": x, "dofv": y} for found in profiles for x, y in found.points)
-    page = profile_page(own.name, profiles, rows, rise)
+    page = profile_page(own.name, fit, profiles, rows, rise)
     write_files(out, {RESULTS: csv_text(rows), POINTS: csv_text(points), "index.html": page})
     print(f"\nProfiles: {out / 'index.html'}")
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from simest.procedures.stepwise.selection import Selection
 
 MODEL, DATA, LOG, TESTS = "final_model.yaml", "final_data.csv", "scmlog.txt", "scm_results.csv"
+PAGE = "index.html"
 
 
 def main(arguments: list[str]) -> None:
@@ -66,9 +67,13 @@ def _write(selection: Selection, out: Path) -> None:
     from simest.cli.convert import as_yaml
     from simest.data import write_data
     from simest.procedures.plain_tables import csv_text, scm_summary, scm_tests
+    from simest.report.selection_page import selection_page
 
     print(summary := scm_summary(selection))
     log = f"{scm_tests(selection.tests)}\n\n{summary}\n"
     write_files(out, {LOG: log, TESTS: csv_text(map(asdict, selection.tests)), MODEL: as_yaml(selection.model.spec)})
     write_data(selection.data, out / DATA)
-    print(f"\nEvery test: {out / LOG}\nDiagnostics: simest fit {out / MODEL} {out / DATA} --out DIR")
+    write_files(out, {PAGE: selection_page(selection)})
+    print(
+        f"\nReport: {out / PAGE}\nEvery test: {out / LOG}\nDiagnostics: simest fit {out / MODEL} {out / DATA} --out DIR"
+    )

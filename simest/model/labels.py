@@ -1,5 +1,6 @@
 """The words and units under which pages show a model's names. They have no bearing on any result."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypedDict
@@ -18,6 +19,7 @@ class Label(TypedDict, total=False):
 
 
 KEYS = ("label", "unit")
+_COLUMNS = ("DV", "TIME", "AMT")  # a message that names one means the column of the data
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,14 @@ class Labels:
         'Clearance (L/h)'
         """
         return self.label(name, default) + (f" ({unit})" if (unit := self.unit(name)) else "")
+
+    def worded(self, text: str) -> str:
+        """Return a message with labels in place of names.
+
+        >>> Labels({"TVCL": {"label": "Clearance"}}).worded("TVCL is on its bound.")
+        'Clearance is on its bound.'
+        """
+        return re.sub(r"\w+", lambda word: word[0] if word[0] in _COLUMNS else self.label(word[0]), text)
 
     def endpoint(self, dvid: float | None) -> str:
         """Return the name under which an endpoint is labelled."""
@@ -99,6 +109,15 @@ def gathered(sections: Document, whole: bool = False) -> Document:
     for name, own in found.items():
         stated[name] = clean_label(stated.get(name), f"labels.{name}") | own
     return {key: entries for key, entries in result.items() if entries != {}} | {"labels": stated}
+
+
+def outliving(base: Mapping[str, Any], changes: Document) -> Document:
+    """Return a model without the labels of what these changes drop, or of the observations that they replace."""
+    sections = (changes.get(section) for section in ("theta", "eta", "epsilon"))
+    gone = {name for own in sections if isinstance(own, Mapping) for name, entry in own.items() if entry is None}
+    labels = base.get("labels", {})
+    gone |= {name for name in labels if "observe" in changes and name.partition(" ")[0] == "DV"}
+    return {**base, "labels": {name: entry for name, entry in labels.items() if name not in gone}}
 
 
 def unlabelled(sections: Document) -> Document:

@@ -14,7 +14,7 @@ from simest.documents import Rule, flag, mapping, merged, plain
 from simest.errors import ModelError, suggest
 from simest.methods import METHODS
 from simest.model.graph import Evaluator, variables
-from simest.model.labels import Labels, clean_label, gathered
+from simest.model.labels import Labels, clean_label, gathered, outliving
 from simest.model.model_file import COVARIANCES, Estimation, Refusals, Sections
 from simest.model.parameters import SPREADS, clean_random, clean_theta, read_covariance
 from simest.model.priors import read_priors
@@ -217,7 +217,8 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     """Return `base` with `changes`: a mapping updates a mapping, None drops an entry, anything else replaces it."""
     rules: dict[str, Rule] = dict.fromkeys(NAMED_SECTIONS, partial(merged, rest=_merge_entry))
     rules |= {"theta": partial(merged, rest=_merge_theta), "eta": _merge_random, "epsilon": _merge_random}
-    return dict(merged(base, gathered(dict(changes)), **rules))
+    changes = gathered(dict(changes))
+    return dict(merged(outliving(base, changes), changes, **rules))
 
 
 def _merge_entry(old: object, new: object) -> object:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MOST_PANELS = 8
 WINDOWS = "windows"
 _COLOURS = {OPTIMUM: COLOURS[0], START: COLOURS[1]}
+_MARKS = {OPTIMUM: "o", START: "s"}
 _TINTS = {OPTIMUM: "#b3d5e8", START: "#f2cfb3"}
 
 
@@ -67,7 +68,10 @@ def findings(story: DesignStory) -> list[tuple[str, str, str, bool]]:
     faults = [f"{share:.0%} of the {design}'s fits did not converge." for design, share in failing.items()]
     faults += [
         f"In the {design}, the simulated SE over the predicted is "
-        + ", ".join(f"{shown(ratio, 2)} for {name}" for name, ratio in zip(own["parameter"], own["ratio"], strict=True))
+        + ", ".join(
+            f"{shown(ratio, 2)} for {story.labels.label(name)}"
+            for name, ratio in zip(own["parameter"], own["ratio"], strict=True)
+        )
         + "."
         for design, own in off.groupby("design", sort=False)
     ]
@@ -89,6 +93,8 @@ def findings(story: DesignStory) -> list[tuple[str, str, str, bool]]:
 
 def _saved(subjects: int, efficiency: float) -> str:
     needed = math.ceil(subjects / max(efficiency, 1e-9) - 1e-6)
+    if needed == subjects:
+        return f"The optimum needs the same {subjects:,} subjects as the start."
     change = f"saves {subjects - needed:,}" if needed <= subjects else f"costs {needed - subjects:,} more"
     return f"The optimum does with {needed:,} subjects what the start does with {subjects:,}, and so {change}."
 
@@ -98,6 +104,8 @@ def design_page(story: DesignStory) -> Page:
     page = Page("The optimised design", f"{story.criterion} · {story.subjects:,} subjects{fits}", labels=story.labels)
     page.warnings += story.notes
     page.facts |= story.facts
+    if times := _times_in_words(story):
+        page.answer(*times, link="samples")
     for answer in findings(story):
         page.answer(*answer)
     with style():
@@ -114,6 +122,22 @@ def design_page(story: DesignStory) -> Page:
         page.section("What a further sample buys", f"{text}would then do what {story.subjects:,} do now.")
         page.table(story.further.drop(columns="design"), "By the first-order information", "further_samples")
     return page
+
+
+def _times_in_words(story: DesignStory) -> tuple[str, str, str] | None:
+    """Return the answer that names the times to use, if they are few."""
+    chosen = story.proof.winner if story.proof else OPTIMUM
+    unit, lines = story.labels.unit("TIME"), dict[str, list[str]]()
+    for design in (OPTIMUM, START):
+        lists: list[Any] = list(story.times[design].groupby(["arm", "endpoint"])) if design in story.times else []
+        for (arm, endpoint), own in lists:
+            name = ", ".join([*story.arms[arm : arm + 1], *[f"DVID {endpoint:g}"] * bool(endpoint)])
+            times = ", ".join(shown(time, 4) for time in sorted(own["time"]))
+            lines.setdefault(design, []).append(f"{name}: " * bool(name) + f"{times} {unit}".strip())
+    if not 0 < len(headline := "\n".join(lines.pop(chosen, []))) < 300:
+        return None
+    detail = "".join(f"The {design} has {'; '.join(own)}." for design, own in lines.items())
+    return f"Sampling times of the {chosen}", headline, detail
 
 
 def _add_precision(page: Page, story: DesignStory) -> None:
@@ -153,7 +177,7 @@ def _curves(story: DesignStory) -> Figure:
             panel.hlines([level] * len(times), times["low"], times["high"], _TINTS[design], linewidth=6, zorder=1)
             if name == WINDOWS:
                 continue
-            panel.plot(times["time"], [level] * len(times), "o", color=colour)
+            panel.plot(times["time"], [level] * len(times), _MARKS[design], color=colour)
             if name == OPTIMUM:
                 heights = np.interp(times["time"], curve["time"], curve["median"])
                 panel.plot(times["time"], heights, "o", color=colour, markersize=6)
@@ -167,13 +191,14 @@ def _curves(story: DesignStory) -> Figure:
         observed = story.labels.with_unit(story.labels.endpoint(endpoint or None), "Prediction")
         panel.set(xlabel=clipped(story.labels.with_unit("TIME", "Time"), 50), ylabel=clipped(observed, 36))
         panel.set_yticks([tick for tick in panel.get_yticks() if low <= tick <= high])
-    add_legend(figure, [name for name in _COLOURS if name in story.times])
+    add_legend(figure, [name for name in _COLOURS if name in story.times], shapes=True, linestyle="none")
     return figure
 
 
 def _precision(rows: pd.DataFrame, labels: Labels) -> Figure:
     names = list(rows["parameter"].unique())
-    figure, axes = new_figure(height=0.4 + 0.34 * len(names), left=1.6, legend=1)
+    texts = [clipped(labels.label(name), 40) for name in names]
+    figure, axes = new_figure(height=0.4 + 0.34 * len(names), left=0.4 + 0.07 * max(map(len, texts)), legend=1)
     panel, designs = axes[0, 0], [name for name in _COLOURS if name in set(rows["design"])]
     for k, design in enumerate(designs):
         own = rows[rows["design"] == design]
@@ -181,10 +206,12 @@ def _precision(rows: pd.DataFrame, labels: Labels) -> Figure:
         panel.barh(places, own["predicted_rse"], 0.33, color=_TINTS[design])
         if "empirical_rse" in own:
             errors = 1.96 * own["empirical_rse_mcse"].astype(float)
-            panel.errorbar(own["empirical_rse"].astype(float), places, xerr=errors, fmt="o", color=_COLOURS[design])
-    panel.set_yticks(range(len(names)), [clipped(labels.label(name), 22) for name in names])
+            panel.errorbar(
+                own["empirical_rse"].astype(float), places, xerr=errors, fmt=_MARKS[design], color=_COLOURS[design]
+            )
+    panel.set_yticks(range(len(names)), texts)
     panel.set(xlabel="Relative standard error (%)", ylim=(len(names) - 0.5, -0.5))
     if panel.get_xlim()[1] > 30 * rows["predicted_rse"].median():
         panel.set_xscale("log")
-    add_legend(figure, designs)
+    add_legend(figure, designs, shapes=True, linestyle="-")
     return figure

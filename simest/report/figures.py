@@ -142,6 +142,11 @@ def add_legend(figure: Figure, labels: Sequence[str], columns: int = 4, shapes: 
     figure.legend(marks, names, loc="upper center", ncols=columns, borderaxespad=0.1, handlelength=3)
 
 
+def legend_columns(labels: Sequence[str], most: int = 4) -> int:
+    """Return in how many columns `add_legend` shows these labels whole."""
+    return max(1, min(most, len(labels), 130 // max(1, *map(len, labels))))
+
+
 def clipped(text: str, length: int) -> str:
     """Return printable text short enough for a label."""
     text = "".join(filter(str.isprintable, text))

@@ -22,7 +22,8 @@ _RED, _BLUE = "213,94,0", "0,114,178"
 WILD_PERCENT = 1000  # a relative error past this says only that the estimate is unusable
 PAPER_WIDTH = 120  # characters across a printed page
 _WRAPPED = 22  # the width at which text wraps there
-_NAMING = ("parameter", "effect", "quantity", "outcome", "model", "reference", "alternative")  # their cells are names
+_NAMING = ("parameter", "effect", "quantity", "outcome", "model", "reference", "alternative", "relation")  # of names
+_WORDED = ("message", "note")  # the columns whose sentences may hold names
 _HEADINGS = {
     "model": "Fit",
     "n": "n",
@@ -51,6 +52,8 @@ _HEADINGS = {
     "type_I_error": "Type I error (%)",
     "power": "Power (%)",
     "df": "Degrees of freedom",
+    "coverage": "Coverage (%)",
+    "relative_method_bias": "From the method (points)",
     "size_low": "Lower limit",
     "size_high": "Upper limit",
 }
@@ -75,6 +78,7 @@ class Grid:
     header: list[str]
     rows: list[list[Cell]]
     cut: bool  # whether rows or columns were left out
+    key: str = ""  # what its colours mean
 
     def sheets(self) -> list[list[int]]:
         """Return the columns in groups that each fit a printed page. The leading ones name the rows, and so recur."""
@@ -150,12 +154,18 @@ def heading(column: object, labels: Labels) -> str:
 def plain_grid(frame: pd.DataFrame, labels: Labels = Labels()) -> Grid:  # noqa: B008
     """Return a table in which each column X_mcse is shown inside the column X."""
     columns = [name for name in frame if not (str(name).endswith("_mcse") and str(name)[:-5] in frame)]
+    columns = [name for name in columns if not _is_idle(frame, name)] or columns
     rows = [
         [_cell(row, name, labels) for name in columns[:MAX_COLUMNS]]
         for row in frame.head(MAX_ROWS).to_dict(orient="records")
     ]
     header = [heading(name, labels) for name in columns[:MAX_COLUMNS]]
     return Grid(header, rows, len(frame) > MAX_ROWS or len(columns) > MAX_COLUMNS)
+
+
+def _is_idle(frame: pd.DataFrame, name: object) -> bool:
+    """Whether a column says nothing: it names the only scenario, or has no note."""
+    return name in ("scenario", "note") and set(frame[name].dropna()) <= {"", "all"}
 
 
 def heat_grid(
@@ -167,6 +177,7 @@ def heat_grid(
     """
     tiles: dict[tuple[str, ...], dict[object, Cell]] = {}
     header = list(dict.fromkeys(frame[across]))
+    rows = [name for name in rows if not _is_idle(frame, name)]
     for row in frame.to_dict(orient="records"):
         strength = 0 if pd.isna(row[value]) else max(-1, min(1, (row[value] - centre) / span))
         colour = f"rgba({_RED if strength > 0 else _BLUE},{0.55 * abs(strength):.2f})"
@@ -178,7 +189,10 @@ def heat_grid(
         for key, cells in list(tiles.items())[:MAX_ROWS]
     ]
     names = [*(heading(name, labels) for name in rows), *(labels.label(shown(own)) for own in header[:MAX_COLUMNS])]
-    return Grid(names, body, len(tiles) > MAX_ROWS or len(header) > MAX_COLUMNS)
+    under, over = ("blue", "orange") if span > 0 else ("orange", "blue")
+    key = f"A cell is {over} over {centre:g}" + f" and {under} under it" * bool(centre or (frame[value] < 0).any())
+    cut = len(tiles) > MAX_ROWS or len(header) > MAX_COLUMNS
+    return Grid(names, body, cut, f"{key}, and the darker the further it is.")
 
 
 def _measure(row: Row, name: object) -> tuple[str, str]:
@@ -190,8 +204,12 @@ def _cell(row: Row, name: object, labels: Labels) -> Cell:
     value = row[name]
     if name in _NAMING and isinstance(value, str) and value in labels.entries:
         return Cell(labels.with_unit(value), tip=value)
+    if name == "parameter" and value == "ofv":
+        return Cell("OFV")
+    if name in _WORDED and isinstance(value, str):
+        return Cell(shown(labels.worded(value)))
     if isinstance(value, str | bool) or not isinstance(value, Real):
         return Cell("" if pd.isna(value) else shown(value))
     if f"{name}_mcse" in row or str(name).startswith("relative_"):
         return Cell(*_measure(row, name), numeric=True)
-    return Cell(shown(value, 4), numeric=True)
+    return Cell(shown(value, 3 if str(name).endswith(("(%)", "_rse")) else 4), numeric=True)

@@ -8,26 +8,37 @@ import numpy as np
 import pandas as pd
 
 from simest.report.figures import COLOURS, GREY, clipped, legend_of, new_figure, style
+from simest.report.fit_page.contents import add_fit_facts
 from simest.report.page import Page
-from simest.report.page_tables import shown
+from simest.report.sections.findings import answer_estimates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from simest.estimation import Fit
     from simest.estimation.profile import Profile
 
 PANELS = 12  # in one figure
 
 
-def profile_page(name: str, profiles: Sequence[Profile], rows: Sequence[Mapping[str, object]], rise: float) -> str:
+def profile_page(
+    name: str, fit: Fit, profiles: Sequence[Profile], rows: Sequence[Mapping[str, object]], rise: float
+) -> str:
     """`rows` are those of llp_results.csv."""
-    page = Page(f"Likelihood profiles of {name}", f"Limits where the OFV has risen by {rise:.3g}")
-    page.warnings += [own.doubt for own in profiles if own.doubt]
-    for own in profiles[:PANELS]:
-        limits = f"{shown(own.estimate)} ({shown(own.lower)} to {shown(own.upper)})"
-        page.answer(f"{own.name}, with its profile limits", limits, alert=bool(own.doubt))
-    page.facts["Method"] = "Each parameter is held at a series of values, and the others are estimated anew."
-    page.section("Limits", "The normal limits are those from the standard errors of the covariance step.")
+    labels = fit.start_model.labels
+    page = Page(f"Likelihood profiles of {name}", f"Limits where the OFV has risen by {rise:.3g}", labels=labels)
+    page.warnings += [labels.worded(own.doubt) for own in profiles if own.doubt]
+    limits = [(own.name, own.estimate, own.lower, own.upper) for own in profiles]
+    answer_estimates(
+        page, f"Estimates, with {100 * math.erf(math.sqrt(rise / 2)):.3g}% profile limits", limits, "profiles"
+    )
+    add_fit_facts(page, fit)
+    page.facts["Profiles"] = "Each parameter is held at a series of values, and the others are estimated anew."
+    page.section(
+        "Limits",
+        "Variabilities are variances. The normal limits are those from the standard errors. The interval ratio is the "
+        "way to the upper limit over that to the lower, which is 1 for a parabola.",
+    )
     page.table(table := pd.DataFrame(rows), "Profile likelihood limits")
     with style():
         for first in range(0, len(profiles), PANELS):
@@ -35,6 +46,7 @@ def profile_page(name: str, profiles: Sequence[Profile], rows: Sequence[Mapping[
             figure, axes = new_figure(math.ceil(len(drawn) / 3), 3, height=1.8, legend=1)
             for panel, own, upper in zip(axes.flat, drawn, table["normal_upper"][first:], strict=False):
                 _draw(panel, own, upper - own.estimate, rise)
+                panel.set_xlabel(clipped(labels.with_unit(own.name), 36))
             for panel in axes.flat[len(drawn) :]:
                 panel.set_visible(False)
             for panel in axes[:, 0]:
@@ -56,4 +68,4 @@ def _draw(panel: Axes, own: Profile, normal_half: float, rise: float) -> None:
     panel.plot(values, rises, "o", color=COLOURS[0], markersize=3)
     panel.axhline(rise, color=GREY, linestyle="--", linewidth=1, label="Cut-off")
     panel.vlines(limits, 0, rise, color=COLOURS[0], linestyle=":", linewidth=1, label="Limits")
-    panel.set(xlabel=clipped(own.name, 36), ylim=(min(rises.min(), 0) - 0.05 * rise, 1.6 * rise))
+    panel.set(ylim=(min(rises.min(), 0) - 0.05 * rise, 1.6 * rise))

@@ -9,6 +9,7 @@ import yaml
 from simest.analysis import Results, open_results
 from simest.analysis.predictive import has_values
 from simest.analysis.report_key.name_checks import module_file
+from simest.keywords import keywords_of
 from simest.report.figures import style
 from simest.report.modules import add_module
 from simest.report.page import Page
@@ -24,11 +25,13 @@ from simest.report.sections.stepwise_selection import add_stepwise_selection
 from simest.report.sections.study_in_words import add_facts
 from simest.report.sections.survival_check import add_survival_check
 from simest.report.sections.user_statistics import add_statistics
+from simest.store import open_store
 
 MAX_LEADING_PARTS = 2  # with more parts than this, their findings on estimation stay out of the top of the page
 MAX_LISTING = 50_000
 
 
+@keywords_of(open_results)
 def write_report(
     location: str | PathLike[str], *, modules: str | PathLike[str] | None = None, **settings: object
 ) -> str:
@@ -37,7 +40,7 @@ def write_report(
     Keywords update those of the study's `report:` key, as in `keep="converged and covariance_ok"`. A Python file
     that the study names as its `module` is run only from a folder that you give as `modules`.
     """
-    results = open_results(location, **settings)
+    results = Results(open_store(location), {}, [settings])
     store, progress = results.store, results.store.progress()
     title = results.settings.title or results.spec.get("title") or re.split(r"[/\\]", str(store.folder).rstrip("/"))[-1]
     page = Page(str(title), f"{progress.stored:,} fits", results.settings.question)

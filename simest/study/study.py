@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from simest import display
 from simest.documents import Document, listed, read_yaml, without_nulls
 from simest.errors import SimestError, StudyError, suggest
+from simest.keywords import UNSTATED, checks_keys, keywords_of, stated
 from simest.sections import parse_own
 from simest.study.config.experiment_spec import NO_METHOD, ExperimentSpec, Overridden
 from simest.study.config.model_registry import Models
@@ -30,6 +31,9 @@ from simest.study.user_functions import Functions, rebound
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from simest.data import DataSource
+    from simest.model import ModelSource
+
 MAX_CHOICES, MAX_FITS, PROBES = 2000, 200, 400
 _DEFAULTS: Document = {"seed": 0, "replicates": 100, "sample": 1, "simulate": True, "fits": {"full": {}}}
 type Choice = tuple[int, ...]  # a variant of each factor that has them
@@ -43,8 +47,34 @@ class Study:
     100
     """
 
-    def __init__(self, **keys: Any) -> None:
-        self._read(keys, Path(), {})
+    @checks_keys("The study")
+    def __init__(
+        self,
+        *,
+        title: str | None = UNSTATED,
+        model: ModelSource | None = UNSTATED,
+        override: Document | Sequence[Document] | None = UNSTATED,
+        factors: Document | None = UNSTATED,
+        define: Document | None = UNSTATED,
+        design: Document | DataSource | None = UNSTATED,
+        truth: Document | None = UNSTATED,
+        truth_from: Document | None = UNSTATED,
+        simulate: bool | None = UNSTATED,
+        transforms: Sequence[Document | Callable[..., object]] | None = UNSTATED,
+        fits: Document | None = UNSTATED,
+        derived: Document | None = UNSTATED,
+        statistics: Document | None = UNSTATED,
+        exposures: Document | None = UNSTATED,
+        store: Document | None = UNSTATED,
+        replicates: int | None = UNSTATED,
+        seed: int | None = UNSTATED,
+        sample: float | None = UNSTATED,
+        exact_share: float | None = UNSTATED,
+        report: Document | bool | None = UNSTATED,
+        parts: Document | None = UNSTATED,
+        only: str | Sequence[str] | None = UNSTATED,
+    ) -> None:
+        self._read(stated(locals(), "self"), Path(), {})
         self.require_functions()
 
     @classmethod
@@ -71,6 +101,7 @@ class Study:
         study._read(keys, folder, functions)
         return study
 
+    @keywords_of(__init__)
     def replace(self, **keys: Any) -> Study:
         """Return the study with these keys replaced whole."""
         kept = {key: value for key, value in _written(self.spec).items() if key not in keys}

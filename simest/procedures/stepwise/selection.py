@@ -1,15 +1,16 @@
 """`scm`: stepwise covariate selection for one model and its data."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from simest.data import Dataset
 from simest.data.reader import DataSource
-from simest.documents import plain
+from simest.documents import Document, plain
 from simest.errors import StudyError
+from simest.keywords import checks_keys
 from simest.model import Model, ModelSource
 from simest.nonmem import PathName
 from simest.procedures.input_model import InputModel
@@ -30,8 +31,9 @@ class Selection:
     """The end of a stepwise search, and the way there."""
 
     def __init__(self, search: Search, last: Fit, data: Dataset, notes: list[str]) -> None:
-        self._search, self._last, self.data, self.tests = search, last, data, search.tests
+        self._search, self.last_fit, self.data, self.tests = search, last, data, search.tests
         self.ofv, self.base_ofv, self.status = last.ofv, search.first_ofv, last.status
+        self.settings, self.candidates = search.candidates.spec, search.candidates.relations
         self.relations = {  # each selected (parameter, covariate), with its form
             (own.parameter, own.covariate): own.forms[state - 1]
             for own, state in zip(search.candidates.relations, search.choice, strict=True)
@@ -49,7 +51,7 @@ class Selection:
     @cached_property
     def model(self) -> Model:
         """The final model at its estimates, with only the selected relations. It goes with `data`."""
-        return self._search.plain_model(self._last)
+        return self._search.plain_model(self.last_fit)
 
     @cached_property
     def fit(self) -> Fit:
@@ -66,19 +68,33 @@ class Selection:
         return pd.DataFrame(map(asdict, self.tests), columns=[field.name for field in fields(Test)])
 
 
+@checks_keys("scm")
 def scm(
     model: ModelSource | Fit | None = None,
     data: DataSource | None = None,
     *,
+    relations: Document | None = None,
+    forms: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | Document | None = None,
+    centres: Document | None = None,
+    included: Document | None = None,
+    logit: str | Sequence[str] | None = None,
+    lower_bounds: Document | None = None,
+    upper_bounds: Document | None = None,
+    direction: str | None = None,
+    p_forward: float | None = None,
+    p_backward: float | None = None,
+    parallel_states: bool | None = None,
+    max_steps: int | None = None,
+    missing_data_token: float | None = None,
     config_file: PathName | None = None,
     method: str | None = None,
     estimates: PathName | None = None,
     threads: int | None = None,
-    **settings: Any,
 ) -> Selection:
     """Add the most significant relation while one passes `p_forward`, then drop those that fail `p_backward`.
 
-    `settings` are the keys of a fit's `scm`, such as `relations={"CL": ["WT", "SEX"]}` and `categorical="SEX"`. They
+    The keywords up to `config_file` are the keys of a fit's `scm`, such as `relations={"CL": ["WT", "SEX"]}`. They
     take the place of those in `config_file`, which is written as for PsN and may name the model too.
 
     >>> truth = {"extends": "oral1", "define": {"CL": "TVCL * (1 + 2 * SEX) * exp(eta_CL)"}}
@@ -87,7 +103,8 @@ def scm(
     >>> list(simest.scm("oral1", data, relations={"CL": ["SEX"]}, categorical="SEX").relations)
     [('CL', 'SEX')]
     """
-    settings = plain({key: own for key, own in settings.items() if own is not None}, "scm", StudyError)
+    settings = {key: own for key, own in locals().items() if key in Scm.known_keys() and own is not None}
+    settings = plain(settings, "scm", StudyError)
     if config_file is not None:
         config = read_config(config_file)
         model, estimates, settings = model or config.model, estimates or config.estimates, config.settings | settings

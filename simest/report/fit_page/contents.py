@@ -1,7 +1,7 @@
 """Puts the page of one fit together."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from simest.report.fit_page.mixture import add_mixture
 from simest.report.fit_page.observations import Observations
 from simest.report.page import Page
 from simest.report.page_tables import percent_with_error, shown
+from simest.report.sections.findings import answer_estimates
 from simest.report.sections.study_in_words import method_in_words
 from simest.store.folder import Folder
 
@@ -48,8 +49,7 @@ def write_fit_page(fit: Fit, path: str | os.PathLike[str], draws: bool = False, 
     """
     labels, source = labels_of(fit), Path(fit.data.source).name
     page = Page("Goodness of fit", "" if source == "the data" else source, labels=labels)
-    page.facts["Method"] = f"By {method_in_words(fit.method)}; covariance step: {fit.covariance_status}."
-    page.facts["Data"] = f"{fit.n_observations:,} observations of {fit.n_subjects:,} subjects."
+    add_fit_facts(page, fit)
     page.warnings += fit.data.notes
     _add_estimates(page, fit)
     add_mixture(page, fit)
@@ -70,6 +70,22 @@ def write_fit_page(fit: Fit, path: str | os.PathLike[str], draws: bool = False, 
         raise SimestError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
     if files:
         Folder(Path(path).parent / files).replace_files(page.files)
+
+
+def add_fit_facts(page: Page, fit: Fit) -> None:
+    """Say how a fit was made, and to what."""
+    page.facts["Method"] = f"By {method_in_words(fit.method)}; covariance step: {fit.covariance_status}."
+    page.facts["Data"] = f"{fit.n_observations:,} observations of {fit.n_subjects:,} subjects."
+    if any(map(page.labels.unit, page.labels.entries)):
+        page.facts["Units"] = "Those that the model states. The data are taken to be in them."
+
+
+def answer_thetas(page: Page, fit: Fit, names: Iterable[str]) -> None:
+    """Lead with those of some thetas that have a standard error."""
+    halves = {name: 1.96 * fit.standard_errors.get(name, np.nan) for name in names}
+    rows = [(name, (x := fit.estimates[name]), x - half, x + half) for name, half in halves.items() if half > 0]
+    if rows:
+        answer_estimates(page, "Estimates (± 1.96 standard errors)", rows, "estimates")
 
 
 def plots(endpoints: list[Observations], effects: Effects) -> Iterator[Plot]:
@@ -135,9 +151,10 @@ def _add_estimates(page: Page, fit: Fit) -> None:
     page.answer(
         "Fit",
         f"{status}, with an OFV of {fit.ofv:.3f}{error}",
-        fit.message,
+        labels.worded(fit.message),
         fit.status in ("failed", "singular", "boundary"),
     )
+    answer_thetas(page, fit, fit.start_model.thetas)
     if len(known := table["rse"][~table["fixed"]].dropna()):
         worst, value = str(known.idxmax()), percent_with_error(float(f"{known.max():.2g}"), np.nan)[0]
         headline, detail = (

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from simest.estimation import Fit
 
 SMALL_DOFV, LARGE_DI = 30, 80  # under the first, the paper finds that a large DI goes with large errors
+SECONDS = 3  # for the refits
 FEWEST = 20  # refits that give a range
 
 
@@ -22,11 +23,13 @@ def add_mixture(page: Page, fit: Fit) -> None:
     if not (fit.start_model.has_two_classes and fit.is_estimated and fit.converged):
         return
     try:
-        check = simest.check_mixture(fit)
+        check = simest.check_mixture(fit, seconds=SECONDS)
     except SimestError as error:  # such as a likelihood that cannot be simulated
         page.section("How far to trust the mixture", f"This could not be worked out. {error}")
         return
-    index = f", and the disparity index (DI) of {check.quantity} is {check.disparity:.0f}%" * bool(check.quantity)
+    index = f", and the disparity index (DI) of {page.labels.label(check.quantity)} is {check.disparity:.0f}%" * bool(
+        check.quantity
+    )
     headline, count = f"dOFV is {check.dofv:.1f}{index}", len(check.correct)
     detail = f"Expect about {np.median(check.correct):.0f}% of subjects to be in the right class. " if count else ""
     is_weak = not check.dofv >= SMALL_DOFV
@@ -42,7 +45,7 @@ def add_mixture(page: Page, fit: Fit) -> None:
         "overestimate the disparity, so where dOFV is small the real errors are larger than these.",
     )
     if count < FEWEST:
-        page.text(f"That is too few for a range. For {FEWEST} or more, run `simest sse` or a study at these estimates.")
+        page.text("That is too few for a range. For more, call simest.check_mixture(fit), or run simest sse.")
         return
     free = np.flatnonzero(fit.start_model.free)
     rows = [_row(fit.names[k], fit.values[k], check.estimates[:, k]) for k in free]

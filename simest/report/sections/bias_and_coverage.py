@@ -1,5 +1,6 @@
 """The standard section on how well parameters are estimated."""
 
+import numpy as np
 import pandas as pd
 
 from simest.analysis.intervals import DF
@@ -48,6 +49,8 @@ def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
     ):
         scored = rows[rows["parameter"].isin(rows["parameter"][rows[measure].notna()])]
         if len(scored):
+            first = scored[layout.keys].apply(tuple, axis=1).factorize()[0]
+            scored = scored.iloc[np.lexsort([scored["parameter"].map(layout.parameters.index), first])]
             page.heat(scored, layout.keys, "parameter", measure, caption, centre, span, measure)
     absolute = ["dropped"] * bool(rows["dropped"].any()) + ["truth", "mean", "bias", "bias_mcse", "rmse", "rmse_mcse"]
     absolute += [DF] * bool(rows[DF].notna().any())
@@ -59,11 +62,12 @@ def add_accuracy(page: Page, layout: Layout, lead: bool) -> None:
         add_predicted_errors(page, layout, whole)
     fixed = [fit for fit in layout.fits if fit not in results.settings.selections]  # a dropped parameter has no line
     for fit in fixed[:2] if "zip" in results.settings.figures else ():
-        covered = set(rows["parameter"][(rows["model"] == fit) & rows["coverage"].notna()])
+        covered = set(rows["parameter"][(rows["model"] == fit) & rows["coverage"].notna() & (rows["with_se"] > 0)])
         if names := [name for name in layout.parameters if name in covered][:MAX_PANELS]:
             page.figure(
                 zip_plot(layout, fit, names),
-                f"Zip plot of the fit {layout.name(fit)}, all scenarios: {nominal:g}% intervals around the truth. "
+                f"Zip plot{f' of the fit {layout.name(fit)}' * (len(layout.fits) > 1)}"
+                f"{', all scenarios' * (layout.scenarios > 1)}: {nominal:g}% intervals around the truth. "
                 "With the right coverage, the misses begin at the dashed line.",
                 f"zip_{fit}",
             )

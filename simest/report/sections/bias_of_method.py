@@ -38,7 +38,7 @@ def add_method_bias(page: Page, layout: Layout, lead: bool) -> None:
     )
     columns = [*layout.keys, "parameter", "refitted", "pairs", "relative_bias", "relative_bias_mcse", SHIFT, ERROR]
     page.csv("method_bias", rows)
-    page.table(rows[columns], "Relative bias (%), and the part of it that the method adds")
+    page.table(rows[columns], "Relative bias (%), and the part of it that the method adds", "method_share")
     if lead and len(known := judged(layout, rows).dropna(subset=[SHIFT, ERROR])):
         _answer(page, layout, known)
 
@@ -55,7 +55,7 @@ def _answer(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
     method = " or ".join(METHODS[own].label for own in layout.results.outline.methods[row["model"]])
     shift = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}".join(with_error(row[SHIFT], row[ERROR]))
     name, bias, where = (
-        row["parameter"],
+        layout.name(row["parameter"]),
         with_error(row["relative_bias"], row["relative_bias_mcse"])[0],
         layout.where(row),
     )
@@ -66,16 +66,23 @@ def _answer(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
             if reach < NOTABLE
             else f"None is clear, but it may reach {shown(reach, 2)} points"
         )
-        page.answer(TITLE, headline, f"The largest shift by {method} is in {name}: {shift} points{where}. {pairs}")
+        page.answer(
+            TITLE,
+            headline,
+            f"The largest shift by {method} is in {name}: {shift} points{where}. {pairs}",
+            link="method_share",
+        )
         return
     if abs(row["relative_bias"] - row[SHIFT]) < abs(row["relative_bias"]):
-        headline = f"{method} adds {shift} points of {name}'s {bias}% bias{where}"
+        headline = f"{method} adds {shift} points of the {bias}% bias in {name}{where}"
         if abs(row[SHIFT]) > abs(row["relative_bias"]):
             headline = f"{method} adds {shift} points to {name}, which explains all of its {bias}% bias{where}"
         remedy = "More subjects will not cure that; method: exact will."
     else:
         headline = f"{method} moves {name} by {shift} points, against a bias of {bias}% in all{where}"
         remedy = "Here it offsets another bias, which method: exact would uncover."
-    others = [own for own in layout.parameters if own != name and own in set(clear["parameter"])]
+    others = [
+        layout.name(own) for own in layout.parameters if own != row["parameter"] and own in set(clear["parameter"])
+    ]
     also = f" It also moves {', '.join(others)}." if others else ""
-    page.answer(TITLE, headline, f"{remedy}{also} {pairs}", alert=True)
+    page.answer(TITLE, headline, f"{remedy}{also} {pairs}", alert=True, link="method_share")

@@ -1,5 +1,7 @@
 """The sentences at the top of a report on parameter estimation."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from simest.analysis.intervals import wilson
@@ -9,6 +11,7 @@ from simest.report.page_tables import COUNTS, WILD_PERCENT, Row, percent_with_er
 from simest.report.sections.scenario_layout import Layout
 
 RMSE_LIMITS = {"theta": 30, "derived": 30, "eta": 50, "epsilon": 50}  # percent
+MAX_ESTIMATES = 8  # in an answer
 BIAS_LIMIT = 10  # percent
 COVERAGE_SLACK = 3  # points under the nominal level
 FAILURE_LIMIT = 5  # percent of fits that do not converge, or that end on a boundary
@@ -19,6 +22,17 @@ def percent(row: Row, measure: str) -> str:
     """Return a measure in percent with its Monte Carlo SE."""
     value, error = percent_with_error(row[measure], row[f"{measure}_mcse"])
     return f"{value}%\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{error}" if error else f"{value}%"
+
+
+def answer_estimates(page: Page, topic: str, rows: Sequence[tuple[str, float, float, float]], link: str) -> None:
+    """Lead with the first few parameters, each with its estimate and its two limits."""
+    lines = [
+        f"{page.labels.label(name)} {shown(value)} {page.labels.unit(name)}".strip()
+        + f" ({shown(low)} to {shown(high)})"
+        for name, value, low, high in rows[:MAX_ESTIMATES]
+    ]
+    more = [f"The table below has {len(rows) - len(lines)} more."] * (len(rows) > len(lines))
+    page.answer(topic, "\n".join(lines), " ".join(more), link=link)
 
 
 def _rough(value: float, digits: int = 3) -> str:
@@ -93,7 +107,12 @@ def precision(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
     hardest += f"{layout.where(worst)}."
     if len(typical) == 1:
         detail = f"The most precise is {layout.name(best['parameter'])}, at {percent(best, 'relative_rmse')}. {hardest}"
-        page.answer(topic, f"The median parameter has a relative RMSE of {_rough(typical.iloc[0], 2)}%", detail)
+        page.answer(
+            topic,
+            f"The median parameter has a relative RMSE of {_rough(typical.iloc[0], 2)}%",
+            detail,
+            link="relative_rmse",
+        )
         return
     headline = f"Most precise: {typical.idxmin()}"
     if layout.by_factor:
@@ -101,7 +120,7 @@ def precision(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
         strongest = typical.groupby(factors).agg(lambda values: values.max() - values.min()).idxmax()
         typical, headline = typical[factors == strongest], f"{layout.name(str(strongest))} matters most"
     span = f"{_rough(typical.min())}% with {typical.idxmin()}, and {_rough(typical.max())}% with {typical.idxmax()}"
-    page.answer(topic, headline, f"The median parameter's relative RMSE is {span}. {hardest}")
+    page.answer(topic, headline, f"The median parameter's relative RMSE is {span}. {hardest}", link="relative_rmse")
 
 
 def bias(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
@@ -128,7 +147,7 @@ def bias(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
         detail += f" Monte Carlo error cannot exclude a bias of {_rough(reach, 2)}%."
     if worst["dropped"]:
         detail += f" That is among the datasets whose chosen fit has it: {worst['dropped']:,} dropped it."
-    page.answer("Bias", headline, detail, alert=len(biased) > 0 or size.max() > 2 * BIAS_LIMIT)
+    page.answer("Bias", headline, detail, alert=len(biased) > 0 or size.max() > 2 * BIAS_LIMIT, link="relative_bias")
 
 
 def coverage(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
@@ -160,7 +179,7 @@ def coverage(page: Page, layout: Layout, rows: pd.DataFrame) -> None:
     )
     if (lacking := 100 * (1 - count / rows[["used"]].assign(count=count).max(axis=1)).max()) > FAILURE_LIMIT:
         detail += f" Up to {lacking:.0f}% of the fits used give no interval, and are not counted."
-    page.answer(f"Coverage of {100 * level:g}% intervals", headline, detail, alert=len(doubtful) > 0)
+    page.answer(f"Coverage of {100 * level:g}% intervals", headline, detail, alert=len(doubtful) > 0, link="coverage")
 
 
 def convergence(page: Page, layout: Layout, pooled: pd.DataFrame, rows: pd.DataFrame) -> None:

@@ -59,7 +59,8 @@ def forest(layout: Layout, rows: pd.DataFrame, series: Sequence[str], parameters
 
 def nested_loop(layout: Layout, rows: pd.DataFrame, parameters: Sequence[str]) -> Figure:
     """Draw bias and RMSE over the scenarios in order, or over each factor's levels, with a colour per fit."""
-    fits, order = layout.fits[: len(COLOURS)], rows.drop_duplicates(layout.heading)
+    fits = [fit for fit in layout.fits if fit in set(rows["model"])][: len(COLOURS)]
+    order = rows.drop_duplicates(layout.heading)
     factors = 0 if layout.by_factor else len(layout.levels)
     extra = -(-factors // 3) or 1  # panels' heights that the traces or the labels below take
     figure, axes = new_figure(len(parameters) + extra, 2, 0.85, 1.75, legend=1, gap=0.22)
@@ -98,7 +99,7 @@ def nested_loop(layout: Layout, rows: pd.DataFrame, parameters: Sequence[str]) -
         (_name_factors if layout.by_factor else _trace_factors)(below, layout, order, x)
         x_name = "Levels of each factor, in order" if layout.by_factor else "Scenarios, at the levels traced above"
         below[-1].text(0.5, -0.15, x_name, transform=below[-1].transAxes, ha="center", va="top")
-    names = [f"Fit {layout.name(fit)}" for fit in fits]
+    names = [layout.name(fit) for fit in fits] if len(layout.fits) > 1 else ["The fits that are used"]
     add_legend(figure, names, min(len(fits), 6), shapes=True, **({} if layout.by_factor else {"marker": ""}))
     return figure
 
@@ -153,11 +154,11 @@ def _trace_factors(panels: Panels, layout: Layout, order: pd.DataFrame, x: Float
     for k, column in enumerate(layout.levels):
         panel, base = panels[k // 3], 2 - k % 3
         codes, levels = pd.factorize(order[column], use_na_sentinel=False)
-        steps = base + 0.35 * np.repeat(codes, 2) / max(1, len(levels) - 1)
+        steps = base + 0.3 * np.repeat(codes, 2) / max(1, len(levels) - 1)
         panel.plot(np.repeat(x, 2) + np.tile([-0.5, 0.5], len(x)), steps, color=GREY, linewidth=1, clip_on=False)
         named = ", ".join(layout.name(layout.level(column, level)) for level in levels)
         text = f"{layout.results.labels.with_unit(column.partition('_')[2])}: {named}"
-        panel.text(-0.5, base + 0.48, clipped(text, 70), size=8)
+        panel.text(-0.5, base + 0.52, clipped(text, 72), size=7.5)
 
 
 def _name_factors(panels: Panels, layout: Layout, order: pd.DataFrame, x: Floats) -> None:

@@ -10,9 +10,9 @@ import pandas as pd
 from simest.analysis.queries.pass_rates import POWER, TYPE_I
 from simest.analysis.sample_size.sizing import Sizing
 from simest.analysis.sample_size.validity import inflated
-from simest.report.figures import COLOURS, GREY, add_legend, clipped, legend_of, new_figure, series_look
+from simest.report.figures import COLOURS, GREY, add_legend, clipped, legend_columns, legend_of, new_figure, series_look
 from simest.report.page import Page
-from simest.report.page_tables import COUNTS, shown
+from simest.report.page_tables import COUNTS, Row, shown
 from simest.report.sections.findings import percent
 from simest.report.sections.scenario_layout import Layout
 
@@ -52,9 +52,8 @@ def add_power(page: Page, layout: Layout, lead: bool) -> None:
             _answer_type_i(page, layout, name, errors)
         if own:
             drawn = own[: len(COLOURS)]
-            caption = (
-                f"Power to pass {layout.name(name)}, with 95% Monte Carlo bands. The level line is the power asked."
-            )
+            caption = f"Power to pass {layout.name(name)}{_shared(layout, own)}, with 95% Monte Carlo bands."
+            caption += " The level line is the power asked."
             caption += f" These are the first {len(drawn)} of {len(own)} curves." if len(own) > len(drawn) else ""
             labels = [
                 f"{label} (invalid)".strip() if sizing.fault else label
@@ -68,13 +67,15 @@ def add_power(page: Page, layout: Layout, lead: bool) -> None:
         sizes = results.sample_size()
         page.csv("sample_size", sizes)
         page.csv("power_curves", results.power_curves())
-        sizes = sizes.assign(factors=layout.labels(sizes))
-        columns = ["outcome", "model", "factors", "method", "size", "size_low", "size_high", "smallest", "largest"]
+        sizes = sizes.assign(scenario=layout.labels(sizes), note=sizes["note"].map(layout.worded, na_action="ignore"))
+        keys = [key for key in ("outcome", "model", "scenario", "method") if sizes[key].nunique() > 1] or ["outcome"]
         caption = f"{layout.name(size)} for {100 * settings.power.target:g}% power, with its 95% Monte Carlo interval"
-        page.table(sizes[[*columns, "used", "note"]], caption)
+        page.table(sizes[[*keys, "size", "size_low", "size_high", "largest", "used", "note"]], caption)
+        if sizes[["size", "size_high"]].isna().any(axis=None):
+            page.text("A dash is past the largest size that was tried, unless a note gives another cause.")
     if fitted := [sizing for sizing in curves if sizing.noncentrality][:4]:
         page.figure(
-            _diagnostic_figure(fitted, [f"{own.outcome} {layout.label(own.factors)}" for own in fitted]),
+            _diagnostic_figure(fitted, [f"{layout.name(own.outcome)} {layout.label(own.factors)}" for own in fitted]),
             "Check of the parametric method: the dOFVs' distribution, less the noncentral chi-square fitted to them. "
             "A line that leaves the band means that its power curve should not be trusted.",
             "noncentrality",
@@ -118,7 +119,7 @@ def _definition(layout: Layout, name: str) -> str:
                 return f"it passes {named(rest)}"
             if prefix in ("lower", "upper") and rest in layout.results.estimands:
                 return f"the {prefix} {100 * criterion.level:g}% limit of {named(rest)}"
-            return layout.worded(word[0])
+            return named(word[0])
 
         return f"A trial passes {named(name)} when {re.sub(r'\w+', in_words, criterion.wording)}."
     test = settings.tests[name]
@@ -132,9 +133,25 @@ def _definition(layout: Layout, name: str) -> str:
 
 def _labels(layout: Layout, curves: Sequence[Sizing]) -> list[str]:
     """Return what tells each curve from the others."""
-    words = [(layout.label(own.factors), layout.name(own.model), _METHODS[own.method]) for own in curves]
-    varied = [k for k in range(3) if len({word[k] for word in words}) > 1 or (k == 0 and words[0][0])]
-    return [", ".join(word[k] for k in varied) for word in words]
+    common = _common(curves)
+    levels = [{name: level for name, level in own.factors.items() if name not in common} for own in curves]
+    words = [
+        (layout.label(varied), layout.name(own.model), _METHODS[own.method])
+        for own, varied in zip(curves, levels, strict=True)
+    ]
+    telling = [k for k in range(3) if len({word[k] for word in words}) > 1]
+    return [", ".join(word[k] for k in telling) for word in words]
+
+
+def _common(curves: Sequence[Sizing]) -> Row:
+    return {
+        name: level for name, level in curves[0].factors.items() if all(own.factors[name] == level for own in curves)
+    }
+
+
+def _shared(layout: Layout, curves: Sequence[Sizing]) -> str:
+    """Return the levels that all the curves have, as the end of a phrase."""
+    return f" ({text})" if (text := layout.label(_common(curves))) else ""
 
 
 def _needed(layout: Layout, sizing: Sizing, size: str, target: float) -> str:
@@ -160,21 +177,23 @@ def _answer_size(page: Page, layout: Layout, name: str, curves: Sequence[Sizing]
         return bool(sizing.fault), bool(np.isnan(needed)), place, list(_METHODS).index(sizing.method), *merit
 
     best = (ranked := sorted(curves, key=rank))[0]
-    said = [
-        (_needed(layout, own, size, target), label) for own, label in zip(ranked, _labels(layout, ranked), strict=True)
-    ]
-    headline = "None: no method is valid" if best.fault else " · ".join(filter(None, said.pop(0)))
-    others = [f"For {label or best.model}: {text}." for text, label in said]
-    others = others[:5] + ([f"The table below has {len(others) - 5} more."] if len(others) > 5 else [])
-    notes = dict.fromkeys(
-        f"{own.model}: {own.note}" if len({each.model for each in curves}) > 1 else own.note
-        for own in ranked
+    labels, found = _labels(layout, ranked), not np.isnan(best.needed(target)[0])
+    said = [_needed(layout, own, size, target) for own in ranked]
+    notes = [
+        layout.worded(own.note)
         if not own.fault and own.note and ("trust" in own.note or own.method == "mapped")
-    )
-    found = not np.isnan(best.needed(target)[0])
-    detail = " ".join([*others, *map(layout.worded, list(notes)[:3]), "Ranges are 95% Monte Carlo intervals." * found])
-    topic, detail = f"Size for {100 * target:g}% power to pass {layout.name(name)}", detail.strip()
-    page.answer(topic, headline, f"{detail} {_definition(layout, name)}".strip(), not found, f"power_{name}")
+        else ""
+        for own in ranked
+    ]
+    headline = "None: no method is valid" if best.fault else " · ".join(filter(None, [said[0], labels[0]]))
+    others = [
+        f"For {label or layout.name(best.model)}: {text}. {note}".strip()
+        for label, text, note in zip(labels, said, notes, strict=True)
+    ][not best.fault :]
+    others = others[:5] + ([f"The table below has {len(others) - 5} more."] if len(others) > 5 else [])
+    ending = "Ranges are 95% Monte Carlo intervals. " * found + _definition(layout, name)
+    topic = f"Size for {100 * target:g}% power to pass {layout.name(name)}{_shared(layout, curves)}"
+    page.answer(topic, headline, "\n".join(filter(None, [notes[0], *others, ending])), not found, f"power_{name}")
 
 
 def _answer_power(page: Page, layout: Layout, name: str, rates: pd.DataFrame) -> None:
@@ -182,7 +201,7 @@ def _answer_power(page: Page, layout: Layout, name: str, rates: pd.DataFrame) ->
     valid, faults = [], {}
     for row in rates.to_dict(orient="records"):
         if found := [own.text for own in layout.results.validity.faults(name, row["model"], row) if own.is_grave]:
-            faults[row["model"]] = f"The fit {row['model']} is left out: {found[-1]}."
+            faults[row["model"]] = f"The fit {layout.name(row['model'])} is left out: {layout.worded(found[-1])}."
         else:
             valid.append(row)
     headline, detail = "None: no method is valid", list(faults.values())[:5]
@@ -212,7 +231,8 @@ def _answer_type_i(page: Page, layout: Layout, name: str, rates: pd.DataFrame) -
 
 
 def _power_figure(curves: Sequence[Sizing], labels: Sequence[str], size: str, target: float) -> Figure:
-    figure, axes = new_figure(height=3.1, legend=-(-len(curves) // 3))
+    columns = legend_columns(labels, 3)
+    figure, axes = new_figure(height=3.1, legend=-(-len(curves) // columns))
     panel = axes[0, 0]
     for k, sizing in enumerate(curves):
         look, colour = series_look(k), COLOURS[k]
@@ -227,7 +247,7 @@ def _power_figure(curves: Sequence[Sizing], labels: Sequence[str], size: str, ta
     panel.set(xlabel=size, ylabel="Power (%)", ylim=(0, 102))
     panel.set_yticks(range(0, 101, 20))
     panel.locator_params(axis="x", nbins=10, integer=True, steps=[1, 2, 5, 10])
-    add_legend(figure, [label or "Power, with its 95% Monte Carlo band" for label in labels], 3, shapes=True)
+    add_legend(figure, [label or "Power, with its 95% Monte Carlo band" for label in labels], columns, shapes=True)
     return figure
 
 

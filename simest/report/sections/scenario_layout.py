@@ -58,7 +58,7 @@ class Layout:
             frame = table(by={column: 8 if cut else None}, **options)
             levels = [self.level(column, value) for value in frame.pop(column)]
             factor = column.partition("_")[2]
-            labels = {"factor": factor, "level": levels, self.heading: [self._at(factor, level) for level in levels]}
+            labels = {"factor": factor, "level": levels, self.heading: [self.at(factor, level) for level in levels]}
             frames.append(pd.concat([pd.DataFrame(labels), frame], axis=1))
         return pd.concat(frames, ignore_index=True)
 
@@ -71,9 +71,10 @@ class Layout:
     def label(self, levels: Row) -> str:
         """Return the levels of the factors that vary, in words."""
         varied = {column: value for column, value in levels.items() if column in self.levels}
-        return ", ".join(self._at(column.partition("_")[2], self.level(column, own)) for column, own in varied.items())
+        return ", ".join(self.at(column.partition("_")[2], self.level(column, own)) for column, own in varied.items())
 
-    def _at(self, factor: str, level: str) -> str:
+    def at(self, factor: str, level: str) -> str:
+        """Return a factor's level in words."""
         labels = self.results.labels
         if level in labels.entries:  # a variant's label speaks for itself
             return self.name(level)
@@ -86,6 +87,9 @@ class Layout:
     def worded(self, text: str) -> str:
         """Return a message with labels in place of the estimands and factors that it names."""
         known = {*self.results.estimands, *self.results.outline.levels}
+        if size := self.results.outline.size:
+            at = rf"(?<= at ){re.escape(size)} = (\d[\d,]*(?:\.\d+)?)\b"
+            text = re.sub(at, lambda found: self.sized(size, found[1]), text)
         return re.sub(r"\w+", lambda word: self.name(word[0]) if word[0] in known else word[0], text)
 
     def sized(self, factor: str, amount: str) -> str:

@@ -13,7 +13,7 @@ from simest.analysis.raw_results import raw_results, scored_fits
 from simest.report.figures import COLOURS, GREY, clipped, legend_of, panel_grid
 from simest.report.page import Page
 from simest.report.page_tables import csv_bytes, shown
-from simest.report.sections.findings import FAILURE_LIMIT
+from simest.report.sections.findings import FAILURE_LIMIT, answer_estimates
 
 MAX_PANELS = 24
 MAX_ALTERNATIVES = 6  # among the answers
@@ -92,7 +92,11 @@ def add_bootstrap(page: Page, results: Results) -> None:
         effect = (
             "a limit may be the bound itself" if kept["at_boundary"].any() else "leaving them out narrows the limits"
         )
-        detail += [f"{causes(results.store, ['boundary'])[0].message} With such fits, {effect}."]
+        detail += [f"{page.labels.worded(causes(results.store, ['boundary'])[0].message)} With such fits, {effect}."]
+    thetas = {name for fit in results.outline.fits for name in results.outline.estimated(fit, "theta")}
+    if len(bounded := parameters[parameters["parameter"].isin(thetas)].dropna(subset=["lower", "upper"])):
+        rows = bounded[["parameter", "estimate", "lower", "upper"]].itertuples(index=False)
+        answer_estimates(page, f"Estimates, with {level} percentile limits", list(rows), "bootstrap")
     page.answer(
         "Bootstrap",
         f"{len(kept):,} of {len(fits):,} resamples are used" + f"; {boundary:,} ended on a boundary" * (boundary > 0),

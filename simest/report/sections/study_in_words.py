@@ -13,6 +13,7 @@ from simest.model.labels import Labels
 from simest.report.page import Page
 
 MAX_ITEMS = 12  # of a list in a sentence
+_CENSORING = {"m3": "censored (M3)", "drop": "dropped", "half": "set to half of that"}
 
 
 def add_facts(page: Page, results: Results) -> None:
@@ -76,6 +77,8 @@ def _method(results: Results) -> str:
         stated = " or ".join(_methods(results, fit=fit)) or entry.get("method") or "the model's own method"
         how = f"{'evaluated without estimation' if entry.get('estimate') is False else 'fitted'} by {stated}"
         how = "with no fit" if entry.get("method") == "none" else how
+        how = f"analysed by {stated}" if entry.keys() & {"nca", "survival"} else how
+        how += " with stepwise covariate selection" * bool(entry.get("scm"))
         fits.setdefault(how, []).append(results.labels.label(fit))
     ways = [how + f" ({_listing(names)})" * (len(spec["fits"]) > 1) for how, names in fits.items()]
     kind = "resample" if results.settings.bootstrap else "simulated trial" if spec.get("simulate", True) else "dataset"
@@ -86,8 +89,52 @@ def _method(results: Results) -> str:
 def _transforms(spec: Document, labels: Labels) -> Iterator[str]:
     for fit, layer in {"": spec, **spec["fits"]}.items():
         if steps := listed(layer.get("transforms")):
-            texts = ("a Python function" if "python" in step else _text(step) for step in steps)
+            texts = (_step(step, labels) for step in steps)
             yield f"{labels.label(fit)}: " * bool(fit) + ", then ".join(texts)
+
+
+def _step(step: Document, labels: Labels) -> str:
+    match step:
+        case {"python": _}:
+            return "a Python function"
+        case {"censor": {"limit": limit, **rest}} if rest.keys() <= {"method"}:
+            fate = _CENSORING[str(rest.get("method", "m3")).lower()]
+            return f"values under {_amount(limit, 'DV', labels)} are {fate}"
+        case {"drop": {"columns": columns}}:
+            return f"the columns {_listing(map(str, listed(columns)))} are dropped"
+        case {"drop": {**rule}}:
+            return _listing(f"{kind} with {_text(text)} are dropped" for kind, text in rule.items() if text is not None)
+        case {"resample": options} if not (options or {}).get("subjects"):
+            strata = _listing(map(labels.label, listed((options or {}).get("stratify"))))
+            return "the subjects are drawn with replacement" + f", within strata of {strata}" * bool(strata)
+    return _text(step)
+
+
+def _amount(value: object, name: str, labels: Labels) -> str:
+    return f"{_text(value)} {labels.unit(name)}".strip()
+
+
+def _covariate(name: str, value: Any, labels: Labels) -> str:
+    match value:
+        case {"uniform": [low, high], **rest} if not rest:
+            return f"{labels.label(name)} evenly from {_text(low)} to {_amount(high, name, labels)}"
+        case {"bernoulli": float(share), **rest} if not rest:
+            return f"{labels.label(name)} 1 in {100 * share:.4g}%"
+        case int() | float():
+            return f"{labels.label(name)} {_amount(value, name, labels)}"
+    return f"{labels.with_unit(name)} {_text(value)}"
+
+
+def _dose_rules(entry: Document) -> str:
+    def action(rule: Document) -> str:
+        steps = [word for key, word in (("hold", "held"), ("stop", "stopped")) if rule.get(key)]
+        if step := rule.get("step"):
+            steps.append(f"moved {'down' if float(step) < 0 else 'up'} by {abs(float(step)):g}")
+        steps += [f"set to {_text(rule['dose'])}"] if rule.get("dose") is not None else []
+        return f"{_listing(steps) or 'kept'} when {rule.get('when')}"
+
+    rest = _text({key: own for key, own in entry.items() if key != "rules"})
+    return f"the dose is {', or '.join(map(action, listed(entry.get('rules'))))}" + f", with {rest}" * bool(rest)
 
 
 def _design(design: Document, labels: Labels) -> Iterator[str]:
@@ -104,7 +151,7 @@ def _design(design: Document, labels: Labels) -> Iterator[str]:
         amount, times = dose.get("amount"), _listing(map(_text, listed(dose.get("time", 0))))
         if isinstance(amount, Mapping) and "per_kg" in amount:
             amount = f"{_text(amount['per_kg'])} {labels.unit('AMT')}".strip() + " per kg"
-            amount += f" up to {_text(dose['amount']['max'])}" if "max" in dose["amount"] else ""
+            amount += f" up to {_amount(dose['amount']['max'], 'AMT', labels)}" if "max" in dose["amount"] else ""
         else:
             amount = f"{_text(amount)} {labels.unit('AMT')}".strip()
         rest = {key: own for key, own in dose.items() if key not in ("amount", "time")}
@@ -124,13 +171,18 @@ def _design(design: Document, labels: Labels) -> Iterator[str]:
     for key, own in design.items():
         if key == "arms":
             arms = (
-                f"{name} ({', '.join(_design(arm or {}, labels))})".removesuffix(" ()") for name, arm in own.items()
+                f"{labels.label(name, name.replace('_', ' '))} ({', '.join(_design(arm or {}, labels))})".removesuffix(
+                    " ()"
+                )
+                for name, arm in own.items()
             )
             yield f"the arms {_listing(arms)}"
         elif key == "occasions":
             yield ", then ".join(", ".join(_design(each or {}, labels)) or "as stated" for each in listed(own))
         elif key == "covariates" and own:
-            yield _listing(f"{labels.label(name)} {_text(value)}" for name, value in own.items())
+            yield _listing(_covariate(name, value, labels) for name, value in own.items())
+        elif key == "dose_rules" and own:
+            yield _dose_rules(own)
         elif key not in ("data", "subjects", "doses", "samples", "start") and own:
             yield key if own is True else f"{key.replace('_', ' ')} {_text(own)}"
 
@@ -203,5 +255,5 @@ def _listing(items: Iterable[str], most: int = MAX_ITEMS, last: str = " and ") -
 
 def _sentence(clauses: Iterable[str], capital: bool = True) -> str:
     text = "; ".join(filter(None, clauses))
-    is_prose = capital and text.startswith(("the ", "a dose", "samples"))
+    is_prose = capital and text.startswith(("the ", "a dose", "samples", "values"))
     return text and f"{text[0].upper() if is_prose else text[0]}{text[1:]}."
