@@ -19,7 +19,7 @@ class KeywordError(SimestError, TypeError):
 def checks_keywords[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Return a function that refuses an unknown keyword by name, and offers the nearest."""
     parameters = _signature(function).parameters
-    if hasattr(function, "__wrapped__") or any(own.kind is own.VAR_KEYWORD for own in parameters.values()):
+    if hasattr(function, "place_of_keys") or any(own.kind is own.VAR_KEYWORD for own in parameters.values()):
         return function
     known = [name for name in parameters if name != "self"]
 
@@ -46,6 +46,7 @@ def checks_keys[**Arguments, Result](
             mapping(keywords, place, StudyError, known)
             return function(*args, **keywords)
 
+        vars(checked)["place_of_keys"] = place
         return checked
 
     return decorate

@@ -27,11 +27,13 @@ def main() -> None:
         )
         simest.vpc(fit, samples=200, out=folder / "vpc", workers=0, report=False)
         pages = {kind: partial(write_report, folder / kind) for kind in ("study", "vpc")}
-        for kind, write in {**pages, "fit": partial(write_fit_page, fit, folder / "fit.html")}.items():
+        fits = {"fit": fit, "mixture": simest.fit("mixture", simest.simulate("mixture", DESIGN, seed=1))}
+        pages |= {kind: partial(write_fit_page, own, folder / "fit.html") for kind, own in fits.items()}
+        for kind, write in pages.items():
             write()
             start = time.process_time()
             write()
-            print(f"{kind:6} {time.process_time() - start:.2f} s")
+            print(f"{kind:8} {time.process_time() - start:.2f} s")
 
 
 if __name__ == "__main__":

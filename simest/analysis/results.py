@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, reduce, wraps
+from itertools import batched
 from operator import or_
 from os import PathLike
 from string.templatelib import Template
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from simest.analysis.sample_size.sizing import Sizing
     from simest.analysis.sample_size.validity import Validity
 
+_ROWS_AT_ONCE = 100_000  # a query of few rows spends its time on its plan, so estimands share one
 type By = str | Sequence[str] | Mapping[str, int | Sequence[float] | None] | None
 
 
@@ -167,10 +169,10 @@ class Results:
     def summary(self, by: By = None, parameters: Sequence[str] | None = None, brief: bool = False) -> DataFrame:
         """Return the performance measures of every estimand. `brief` keeps to bias, RMSE and coverage."""
         groups, level = self.groups(by), self.settings.level
-        chosen = self._chosen(parameters)
+        chosen = [(name, fits, *self._dropped(name)) for name, fits in self._chosen(parameters).items()]
+        together = min(32, 1 + _ROWS_AT_ONCE // (1 + self.database.run(t"SELECT count(*) FROM fits")[0][0]))
         frames = [
-            performance(self.database, name, fits, groups, level, brief, *self._dropped(name))
-            for name, fits in chosen.items()
+            performance(self.database, own, groups, level, brief) for own in batched(chosen, together, strict=False)
         ]
         return self._labelled(groups, frames)
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -171,3 +172,20 @@ def svg_bytes(figure: Figure) -> bytes:
                 artist.set_rasterized(True)
     figure.savefig(image := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None, "Creator": None})
     return image.getvalue()
+
+
+def svg_and_png(figure: Figure) -> tuple[bytes, bytes]:
+    """Return a figure as both. Placing an axis's label measures all its ticks, so that is done once at most."""
+    from matplotlib.transforms import BlendedAffine2D
+
+    axes: list[Any] = [axis for panel in figure.axes for axis in (panel.xaxis, panel.yaxis)]
+    axes = [axis for axis in axes if isinstance(axis.label.get_transform(), BlendedAffine2D)]  # not placed by hand
+    for axis in (axis for axis in axes if not axis.get_label_text()):
+        axis.set_label_coords(0, 0)
+    svg = svg_bytes(figure)
+    for axis in (axis for axis in axes if axis.get_label_text()):
+        along = axis.label.get_transform().transform(axis.label.get_position())
+        across = np.multiply(axis.label.get_position(), figure.dpi / 72)  # an SVG is laid out in points
+        place = (along[0], across[1]) if axis.axis_name == "x" else (across[0], along[1])
+        axis.set_label_coords(*figure.transFigure.inverted().transform(place), figure.transFigure)
+    return svg, png_bytes(figure)

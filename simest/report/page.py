@@ -14,8 +14,8 @@ import jinja2
 import pandas as pd
 
 from simest.model.labels import Labels
-from simest.report.figures import png_bytes, svg_bytes
-from simest.report.page_tables import COUNTS, Grid, csv_bytes, heat_grid, plain_grid, with_error
+from simest.report.figures import svg_and_png
+from simest.report.page_tables import COUNTS, Grid, csv_bytes, heat_grid, plain_grid, shown, with_error
 from simest.report.verdicts import RULE, UNEXPLAINED, Basis, Published, published_text, verdict
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("simest.report"), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
 )
 _MEDIA = {".svg": "image/svg+xml", ".png": "image/png", ".csv": "text/csv"}
+MAX_ESTIMATES = 8  # in an answer
 _AGREEING = ("agrees", "close")
 
 
@@ -68,6 +69,16 @@ class Page:
         """Add a finding to the top of the page. `link` is the name of the figure or table that shows it."""
         self.answers.append(Answer(self.named(topic), headline, detail, alert, self._file(link) if link else ""))
 
+    def answer_estimates(self, topic: str, rows: Sequence[tuple[str, float, float, float]], link: str) -> None:
+        """Lead with the first few parameters, each with its estimate and its two limits."""
+        lines = [
+            f"{self.labels.label(name)} {shown(value)} {self.labels.unit(name)}".strip()
+            + f" ({shown(low)} to {shown(high)})"
+            for name, value, low, high in rows[:MAX_ESTIMATES]
+        ]
+        more = [f"The table below has {len(rows) - len(lines)} more."] * (len(rows) > len(lines))
+        self.answer(topic, "\n".join(lines), " ".join(more), link=link)
+
     def section(self, title: str, text: str = "") -> None:
         """Start a section, which takes everything added until the next."""
         self._sections.append(Section(title, self.part, self._anchor(_slug(self.named(title), "-") or "section")))
@@ -85,7 +96,7 @@ class Page:
     def figure(self, figure: Figure, caption: str, name: str | None = None, folded: bool = False) -> None:
         """Add a figure from `new_figure`, and save it as NAME.svg and NAME.png. The caption gives a default name."""
         stem = self._figure_name(caption, name)
-        files = {f"{stem}.svg": svg_bytes(figure), f"{stem}.png": png_bytes(figure)}
+        files = dict(zip((f"{stem}.svg", f"{stem}.png"), svg_and_png(figure), strict=True))
         self.files |= files
         self._linked |= files.keys()
         self._add("figure", anchor=stem, caption=caption, files=list(files), folded=folded)

@@ -10,7 +10,6 @@ import pandas as pd
 from simest.report.figures import COLOURS, GREY, clipped, legend_of, new_figure, style
 from simest.report.fit_page.contents import add_fit_facts
 from simest.report.page import Page
-from simest.report.sections.findings import answer_estimates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,8 +28,8 @@ def profile_page(
     page = Page(f"Likelihood profiles of {name}", f"Limits where the OFV has risen by {rise:.3g}", labels=labels)
     page.warnings += [labels.worded(own.doubt) for own in profiles if own.doubt]
     limits = [(own.name, own.estimate, own.lower, own.upper) for own in profiles]
-    answer_estimates(
-        page, f"Estimates, with {100 * math.erf(math.sqrt(rise / 2)):.3g}% profile limits", limits, "profiles"
+    page.answer_estimates(
+        f"Estimates, with {100 * math.erf(math.sqrt(rise / 2)):.3g}% profile limits", limits, "profiles"
     )
     add_fit_facts(page, fit)
     page.facts["Profiles"] = "Each parameter is held at a series of values, and the others are estimated anew."

@@ -22,6 +22,7 @@ from simest.runner.targets import Target, opened, store_predictions, targets_of
 from simest.store import open_store
 from simest.store.folder import Folder
 from simest.store.maintenance import remove_store
+from simest.store.manifest import read_manifest
 from simest.study import Study
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ def run_all(runs: Sequence[tuple[Study, RunOptions]], began: float | None = None
     began = began or time.perf_counter()
     if len({options.address for _, options in runs}) > 1:
         raise StudyError("A sweep runs on one Ray, so address cannot vary. Run one command for each cluster.")
+    runs = [(_continued(study, options), options) for study, options in runs]
     missing, confirmed, targets = 0, set[object](), []
     for study, options in runs:
         check_report(study)
@@ -101,6 +103,11 @@ def _preview(targets: list[Target]) -> None:
     for own in targets:
         if not (own.study.parts or own.holds_refits) and (lines := preview(own.study)):
             print(f"{own.label}: " * bool(own.label) + "\n".join(lines), flush=True)
+
+
+def _continued(study: Study, options: RunOptions) -> Study:
+    stored = None if options.overwrite else read_manifest(Folder(options.out))
+    return study.continuing(stored["study"]) if stored else study
 
 
 def _confirm(backlogs: Iterable[Backlog], confirmed: set[object]) -> None:

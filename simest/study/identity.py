@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from simest.documents import Document, listed
-from simest.model.labels import unlabelled
+from simest.model.labels import gathered, unlabelled
 from simest.study.packed_tables import is_packed
 from simest.study.user_functions import rebound
 
@@ -80,6 +80,22 @@ def describe(spec: Document) -> Document:
             entries = {fit: patch.get("fits", {}).get(fit) for fit in spec["fits"]}
             places |= {f"{place}.fits.{fit}": own and (_without_labels(own) or None) for fit, own in entries.items()}
     return {place: rebound(canonical(value)) for place, value in places.items()}
+
+
+def spelled_as(new: Any, old: Any, is_endpoint: bool = False) -> Any:
+    """Return a study whose endpoints are `{value: X}` wherever the stored one's are.
+
+    The draws follow from that spelling, and an endpoint with a label is otherwise read as a bare X.
+    """
+    if is_endpoint and old == {"value": new}:
+        return old
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return [spelled_as(*pair) for pair in zip(new, old, strict=True)]
+    if not (isinstance(new, dict) and isinstance(old, dict)):
+        return new
+    plain = gathered(new) if isinstance(old.get("observe"), dict) else new
+    result = {key: spelled_as(own, old.get(key), is_endpoint or key == "observe") for key, own in plain.items()}
+    return new if result == plain else result
 
 
 def conflicts(stored: Document, wanted: Document) -> list[str]:

@@ -25,7 +25,7 @@ from simest.study.experiment.experiment_setup import Experiment
 from simest.study.experiment.stored_columns import Layout, Types, parameter_kinds, table_types
 from simest.study.experiment.study_notes import idle_parameters, twin_fits
 from simest.study.grid import Grid, Scenario
-from simest.study.identity import describe, digest, simulated
+from simest.study.identity import describe, digest, simulated, spelled_as
 from simest.study.user_functions import Functions, rebound
 
 if TYPE_CHECKING:
@@ -116,6 +116,14 @@ class Study:
         """Return a stored study with this one's Python functions. The caller runs only the fits that have theirs."""
         study = self._of(rebound(_written(spec), self.spec), Path(), self._functions)
         study._absent = []
+        return study
+
+    def continuing(self, stored: Document) -> Study:
+        """Return the study as a stored one spells it, where they differ only by what a label made them write."""
+        if (spec := spelled_as(self.spec, stored)) is self.spec:
+            return self
+        study = self._of(_written(spec), Path(), self._functions)
+        study.folder = self.folder
         return study
 
     def _read(self, keys: Mapping[str, Any], folder: Path, functions: Functions) -> None:

@@ -77,3 +77,22 @@ def test_a_labelled_study_is_the_same_study(tmp_path):
 def test_a_faulty_label_is_refused(change, message):
     with pytest.raises(simest.ModelError, match=message):
         simest.load_model(PLAIN | change)
+
+
+@pytest.mark.parametrize("written", [PLAIN["observe"], {"value": PLAIN["observe"]}])
+def test_a_store_grows_once_its_endpoint_has_a_label(tmp_path, written):
+    def run(observe, folder, replicates):
+        fits = {"full": {}, "other": {"override": {"observe": observe}}}
+        keys = {"model": PLAIN | {"observe": observe}, "design": {"subjects": 6, "samples": [0, 1, 2]}, "fits": fits}
+        return simest.run(keys | {"replicates": replicates}, tmp_path / folder, workers=0, report=False)
+
+    run(written, "a", 1)
+    grown = run(LABELLED["observe"], "a", 2)
+    assert grown.labels.with_unit("DV") == "Pressure (mmHg)"
+    pd.testing.assert_frame_equal(grown.fits, run(written, "b", 2).fits)
+
+
+def test_a_label_goes_with_what_it_names():
+    changes = {"theta": {"TVKA": None}, "define": {"KA": 1}, "observe": "log(central / V) + eps"}
+    labels = simest.load_model({"extends": "oral1"} | changes).labels
+    assert [labels.with_unit(name) for name in ("TVCL", "TVKA", "DV")] == ["Clearance (L/h)", "TVKA", "DV"]

@@ -45,7 +45,7 @@ def test_no_answer_depends_on_the_order_of_the_fits(tmp_path, criteria):
 def test_an_invalid_method_gets_neither_a_size_nor_the_best_chance(tmp_path):
     criteria = {"works": "lower_B > 0"}
     found = answers(methods(tmp_path / "a", ["biased", "noisy", "good"]), criteria=criteria)
-    _, headline, detail = found["Size for 80% power to pass works"]
+    _, headline, detail = next(own for topic, own in found.items() if topic.startswith("Size for 80% power"))
     assert re.match(r"N = 3\d .*good$", headline)
     assert "biased: no size, as its type I error is" in detail
     assert found["Type I error of works"][:2] == (True, "Too high for biased")

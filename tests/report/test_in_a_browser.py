@@ -15,7 +15,7 @@ from simest.cli import main
 from simest.report import Page, new_figure, write_fit_page
 from tests.manual import DESIGN, STUDY
 
-KINDS = ("study", "sse", "bootstrap", "vpc", "fit", "paper", "profile", "design")
+KINDS = ("study", "sse", "bootstrap", "vpc", "fit", "paper", "profile", "scm", "design")
 WIDE = pd.DataFrame({"row": ["first", "second"]} | {f"c{k}": [70_001 + k, 80_001 + k] for k in range(39)})
 
 
@@ -46,6 +46,7 @@ def pages(tmp_path_factory):
     write_paper(top / "paper" / "report")
     fit.data.to_frame().to_csv(data := top / "data.csv", index=False)
     assert main(["llp", "oral1", str(data), "-thetas=1", f"-directory={top / 'profile' / 'report'}"]) == 0
+    assert main(["scm", "oral1", str(data), "--relations", "CL=WT", f"-directory={top / 'scm' / 'report'}"]) == 0
     (design := top / "design.yaml").write_text(
         "{subjects: 20, doses: [{amount: 500}], samples: [1, 3, {free: [4, 30]}]}"
     )

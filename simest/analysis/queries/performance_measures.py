@@ -104,30 +104,31 @@ def estimates(database: Database, name: str, fits: Sequence[str], select: Templa
 
 def performance(
     database: Database,
-    name: str,
-    fits: Sequence[str],
+    estimands: Sequence[tuple[str, Sequence[str], Template, Template]],
     groups: Groups,
     level: float,
     brief: bool,
-    dropped: Template,
-    rightly: Template,
 ) -> pd.DataFrame:
-    """Return the measures of one estimand by group. `brief` keeps to bias, RMSE and coverage, which take one pass.
+    """Return the measures of some estimands by group. `brief` keeps to bias, RMSE and coverage, which take one pass.
 
-    `dropped` holds where a selection has picked a fit that does not estimate it, and `rightly` where that fit is true.
+    Each has its name, its fits, and two conditions: `dropped` holds where a selection has picked a fit that does not
+    estimate it, and `rightly` where that fit is true.
     """
     selected = t"chosen IS NOT NULL" if "chosen" in database.columns("fits") else t"false"
-    unknown = t"kept AND {selected} AND NOT {dropped} AND covariance_status = 'skipped'"
-    select = t"{groups.select}, kept AND {dropped} AS dropped, {rightly} AS rightly, {unknown} AS unknown"
-    rows = estimates(database, name, fits, select, level)
+    rows = t""
+    for k, (name, fits, dropped, rightly) in enumerate(estimands):
+        unknown = t"kept AND {selected} AND NOT {dropped} AND covariance_status = 'skipped'"
+        select = t"{groups.select}, {k} AS k, kept AND {dropped} AS dropped, {rightly} AS rightly, {unknown} AS unknown"
+        rows += (t" UNION ALL " if k else t"") + estimates(database, name, fits, select, level)
     if not brief:
-        centres = t"SELECT {groups.keys}, avg(x) AS mean_x, avg(e) AS mean_e FROM r GROUP BY ALL"
-        rows = t"WITH r AS ({rows}) SELECT r.*, mean_x, mean_e FROM r JOIN ({centres}) c ON {groups.same('r', 'c')}"
+        centres = t"SELECT {groups.keys}, k, avg(x) AS mean_x, avg(e) AS mean_e FROM r GROUP BY ALL"
+        same = t"r.k = c.k AND {groups.same('r', 'c')}"
+        rows = t"WITH r AS ({rows}) SELECT r.*, mean_x, mean_e FROM r JOIN ({centres}) c ON {same}"
     measures = {key: _MEASURES[key] for key in (_BRIEF if brief else _MEASURES)}
     return database.frame(
-        t"SELECT {groups.keys}, {name} AS parameter, {COUNTS}, count(x) AS used, "
+        t"SELECT {groups.keys}, [{[own[0] for own in estimands]}][k + 1] AS parameter, {COUNTS}, count(x) AS used, "
         t"count(s) FILTER (NOT dropped) AS with_se, count(*) FILTER (dropped) AS dropped, "
-        t"{listed(measures)} FROM ({rows}) GROUP BY {groups.keys}"
+        t"{listed(measures)} FROM ({rows}) GROUP BY {groups.keys}, k ORDER BY k"
     )
 
 

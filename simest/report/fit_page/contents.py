@@ -19,7 +19,6 @@ from simest.report.fit_page.mixture import add_mixture
 from simest.report.fit_page.observations import Observations
 from simest.report.page import Page
 from simest.report.page_tables import percent_with_error, shown
-from simest.report.sections.findings import answer_estimates
 from simest.report.sections.study_in_words import method_in_words
 from simest.store.folder import Folder
 
@@ -85,7 +84,7 @@ def answer_thetas(page: Page, fit: Fit, names: Iterable[str]) -> None:
     halves = {name: 1.96 * fit.standard_errors.get(name, np.nan) for name in names}
     rows = [(name, (x := fit.estimates[name]), x - half, x + half) for name, half in halves.items() if half > 0]
     if rows:
-        answer_estimates(page, "Estimates (± 1.96 standard errors)", rows, "estimates")
+        page.answer_estimates("Estimates (± 1.96 standard errors)", rows, "estimates")
 
 
 def plots(endpoints: list[Observations], effects: Effects) -> Iterator[Plot]:

@@ -1,5 +1,6 @@
 """The kinds of panel in goodness-of-fit plots."""
 
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,10 +46,9 @@ def scatter(
 
 def against_normal(panel: Axes, values: Floats, label: str, name: str, draws: bool = False) -> None:
     """Draw values against the quantiles of the standard normal distribution."""
-    from scipy.special import ndtri
-
     ordered = np.sort(values[np.isfinite(values)])
-    _points(panel, ndtri((np.arange(len(ordered)) + 0.5) / len(ordered)), ordered, name, draws)
+    quantiles = map(NormalDist().inv_cdf, (np.arange(len(ordered)) + 0.5) / len(ordered))
+    _points(panel, np.fromiter(quantiles, float), ordered, name, draws)
     panel.set(xlabel="Normal quantile", ylabel=clipped(label, MAX_LABEL))
 
 

@@ -1,6 +1,5 @@
 """The sentences at the top of a report on parameter estimation."""
 
-from collections.abc import Sequence
 
 import pandas as pd
 
@@ -11,7 +10,6 @@ from simest.report.page_tables import COUNTS, WILD_PERCENT, Row, percent_with_er
 from simest.report.sections.scenario_layout import Layout
 
 RMSE_LIMITS = {"theta": 30, "derived": 30, "eta": 50, "epsilon": 50}  # percent
-MAX_ESTIMATES = 8  # in an answer
 BIAS_LIMIT = 10  # percent
 COVERAGE_SLACK = 3  # points under the nominal level
 FAILURE_LIMIT = 5  # percent of fits that do not converge, or that end on a boundary
@@ -22,17 +20,6 @@ def percent(row: Row, measure: str) -> str:
     """Return a measure in percent with its Monte Carlo SE."""
     value, error = percent_with_error(row[measure], row[f"{measure}_mcse"])
     return f"{value}%\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{error}" if error else f"{value}%"
-
-
-def answer_estimates(page: Page, topic: str, rows: Sequence[tuple[str, float, float, float]], link: str) -> None:
-    """Lead with the first few parameters, each with its estimate and its two limits."""
-    lines = [
-        f"{page.labels.label(name)} {shown(value)} {page.labels.unit(name)}".strip()
-        + f" ({shown(low)} to {shown(high)})"
-        for name, value, low, high in rows[:MAX_ESTIMATES]
-    ]
-    more = [f"The table below has {len(rows) - len(lines)} more."] * (len(rows) > len(lines))
-    page.answer(topic, "\n".join(lines), " ".join(more), link=link)
 
 
 def _rough(value: float, digits: int = 3) -> str:

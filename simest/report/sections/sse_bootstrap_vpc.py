@@ -13,7 +13,7 @@ from simest.analysis.raw_results import raw_results, scored_fits
 from simest.report.figures import COLOURS, GREY, clipped, legend_of, panel_grid
 from simest.report.page import Page
 from simest.report.page_tables import csv_bytes, shown
-from simest.report.sections.findings import FAILURE_LIMIT, answer_estimates
+from simest.report.sections.findings import FAILURE_LIMIT
 
 MAX_PANELS = 24
 MAX_ALTERNATIVES = 6  # among the answers
@@ -96,7 +96,7 @@ def add_bootstrap(page: Page, results: Results) -> None:
     thetas = {name for fit in results.outline.fits for name in results.outline.estimated(fit, "theta")}
     if len(bounded := parameters[parameters["parameter"].isin(thetas)].dropna(subset=["lower", "upper"])):
         rows = bounded[["parameter", "estimate", "lower", "upper"]].itertuples(index=False)
-        answer_estimates(page, f"Estimates, with {level} percentile limits", list(rows), "bootstrap")
+        page.answer_estimates(f"Estimates, with {level} percentile limits", list(rows), "bootstrap")
     page.answer(
         "Bootstrap",
         f"{len(kept):,} of {len(fits):,} resamples are used" + f"; {boundary:,} ended on a boundary" * (boundary > 0),

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from simest.analysis import Results
 from simest.documents import Document, listed
 from simest.methods import METHODS
 from simest.model.labels import Labels
 from simest.report.page import Page
+
+if TYPE_CHECKING:
+    from simest.analysis import Results
 
 MAX_ITEMS = 12  # of a list in a sentence
 _CENSORING = {"m3": "censored (M3)", "drop": "dropped", "half": "set to half of that"}
