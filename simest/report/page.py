@@ -72,7 +72,7 @@ class Page:
     def answer_estimates(self, topic: str, rows: Sequence[tuple[str, float, float, float]], link: str) -> None:
         """Lead with the first few parameters, each with its estimate and its two limits."""
         lines = [
-            f"{self.labels.label(name)} {shown(value)} {self.labels.unit(name)}".strip()
+            f"{self.labels.label(name)}: {shown(value)} {self.labels.unit(name)}".strip()
             + f" ({shown(low)} to {shown(high)})"
             for name, value, low, high in rows[:MAX_ESTIMATES]
         ]

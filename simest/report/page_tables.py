@@ -190,9 +190,10 @@ def heat_grid(
     ]
     names = [*(heading(name, labels) for name in rows), *(labels.label(shown(own)) for own in header[:MAX_COLUMNS])]
     under, over = ("blue", "orange") if span > 0 else ("orange", "blue")
-    key = f"A cell is {over} over {centre:g}" + f" and {under} under it" * bool(centre or (frame[value] < 0).any())
+    key = f"Cells over {centre:g} are {over} and those under it {under}, the darker the further away."
+    key = key if centre or (frame[value] < 0).any() else "The darker a cell, the larger its value."
     cut = len(tiles) > MAX_ROWS or len(header) > MAX_COLUMNS
-    return Grid(names, body, cut, f"{key}, and the darker the further it is.")
+    return Grid(names, body, cut, key)
 
 
 def _measure(row: Row, name: object) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """The sentences at the top of a report on parameter estimation."""
 
-
 import pandas as pd
 
 from simest.analysis.intervals import wilson

@@ -87,7 +87,7 @@ def _add_rates(page: Page, layout: Layout, name: str, measure: str, rates: pd.Da
     labels |= {f"{column}_mcse": f"{label}_mcse" for column, label in labels.items()}
     extra = ["dofv", "dofv_mcse", "cutoff", "negative_dofv"] if name in layout.results.settings.tests else []
     keys = layout.keys if rates["model"].nunique() > 1 else layout.keys[:1]
-    table = rates[[*keys, *COUNTS, "passed", "rate", "rate_mcse", "rate_of_used", "rate_of_used_mcse", *extra]]
+    table = rates[[*keys, "rate", "rate_mcse", "rate_of_used", "rate_of_used_mcse", "passed", *COUNTS, *extra]]
     caption = f"How often a trial passes {layout.name(name)}" + " where it should not" * (measure == TYPE_I)
     page.table(table.rename(columns=labels), caption)
 
