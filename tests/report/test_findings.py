@@ -16,7 +16,9 @@ METHODS = {"good": (0, 1), "noisy": (0, 1.3), "biased": (0.5, 1)}  # bias, and S
 def answers(store, **settings):
     write_report(store, figures=[], **settings)
     page = html.unescape((store / "report" / "index.html").read_text(encoding="utf-8"))
-    found = re.findall(r'class="answer( alert)?"><span class="topic">(.*?)</span>\s*<b>(.*?)</b>(.*?)</div>', page)
+    found = re.findall(
+        r'class="answer( alert)?"><span class="topic">(.*?)</span>\s*<b>(.*?)</b>(.*?)</div>', page, re.S
+    )
     return {topic: (bool(alert), headline, detail) for alert, topic, headline, detail in found}
 
 
@@ -45,7 +47,7 @@ def test_no_answer_depends_on_the_order_of_the_fits(tmp_path, criteria):
 def test_an_invalid_method_gets_neither_a_size_nor_the_best_chance(tmp_path):
     criteria = {"works": "lower_B > 0"}
     found = answers(methods(tmp_path / "a", ["biased", "noisy", "good"]), criteria=criteria)
-    _, headline, detail = next(own for topic, own in found.items() if topic.startswith("Size for 80% power"))
+    _, headline, detail = found["Size for 80% power to pass works (EFFECT=0.5)"]
     assert re.match(r"N = 3\d .*good$", headline)
     assert "biased: no size, as its type I error is" in detail
     assert found["Type I error of works"][:2] == (True, "Too high for biased")
@@ -54,7 +56,7 @@ def test_an_invalid_method_gets_neither_a_size_nor_the_best_chance(tmp_path):
         in answers(methods(tmp_path / "b", ["biased", "good"], [40]), criteria=criteria)["Chance to pass works"][1]
     )
     alone = answers(methods(tmp_path / "c", ["biased"]), criteria=criteria)
-    assert alone["Size for 80% power to pass works"][:2] == (True, "None: no method is valid")
+    assert alone["Size for 80% power to pass works (EFFECT=0.5)"][:2] == (True, "None: no method is valid")
 
 
 @pytest.mark.parametrize(
