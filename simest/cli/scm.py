@@ -67,7 +67,7 @@ def _write(selection: Selection, out: Path) -> None:
     from simest.cli.convert import as_yaml
     from simest.data import write_data
     from simest.procedures.plain_tables import csv_text, scm_summary, scm_tests
-    from simest.procedures.stepwise.selection_page import selection_page
+    from simest.report.selection_page import selection_page
 
     print(summary := scm_summary(selection))
     log = f"{scm_tests(selection.tests)}\n\n{summary}\n"

@@ -1,6 +1,6 @@
 """The page of one stepwise covariate selection."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import pandas as pd
 
@@ -13,16 +13,34 @@ from simest.report.page_tables import shown
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from simest.procedures.stepwise.selection import Selection
+    from simest.estimation import Fit
+    from simest.study.covariate_selection.candidates import Relation
+    from simest.study.covariate_selection.selection_spec import Scm
 
 MAX_BARS = 30
 _COLUMNS = {"dofv": "dOFV", "p": "P value", "form": "form afterwards"}
 
 
+class Selection(Protocol):
+    """What the page needs of the result of `simest.scm`."""
+
+    last_fit: Fit
+    settings: Scm
+    candidates: list[Relation]
+    relations: dict[tuple[str, str], str]
+    estimates: dict[str, float]
+    standard_errors: dict[str, float]
+    notes: list[str]
+    base_ofv: float
+
+    @property
+    def steps(self) -> pd.DataFrame: ...
+
+
 def selection_page(selection: Selection) -> str:
     """Return the relations that were selected, their estimates, and every test on the way."""
     fit, spec, relations = selection.last_fit, selection.settings, selection.candidates
-    labels = fit.start_model.labels
+    labels, tests = fit.start_model.labels, selection.steps
 
     def named(parameter: str, covariate: str) -> str:
         return f"{labels.label(covariate)} on {labels.label(parameter)}"
@@ -33,11 +51,11 @@ def selection_page(selection: Selection) -> str:
         for names in own.coefficients
         for name in names
     }
-    page = Page("Stepwise covariate selection", f"{len(selection.tests):,} tests", labels=Labels(coefficients) | labels)
+    page = Page("Stepwise covariate selection", f"{len(tests):,} tests", labels=Labels(coefficients) | labels)
     page.warnings += map(page.labels.worded, selection.notes)
     chosen = [f"{named(*pair)} ({form.replace('_', ' ')})" for pair, form in selection.relations.items()]
-    detail = f"The OFV goes from {selection.base_ofv:.3f} to {selection.ofv:.3f}. Relations tried: {len(relations)}."
-    page.answer("Selected", "\n".join(chosen) or "No covariate", detail, selection.status != "converged", "tests")
+    detail = f"The OFV goes from {selection.base_ofv:.3f} to {fit.ofv:.3f}. Relations tried: {len(relations)}."
+    page.answer("Selected", "\n".join(chosen) or "No covariate", detail, fit.status != "converged", "tests")
     answer_thetas(page, fit, [name for name in selection.estimates if name in coefficients])
     add_fit_facts(page, fit)
     rules = {"forward": f"added at p < {spec.p_forward:g}", "backward": f"dropped at p > {spec.p_backward:g}"}
@@ -50,8 +68,8 @@ def selection_page(selection: Selection) -> str:
     )
     rows = [(name, value, selection.standard_errors[name]) for name, value in selection.estimates.items()]
     page.table(pd.DataFrame(rows, columns=["parameter", "estimate", "se"]), "Parameter estimates", "estimates")
-    if selection.tests:
-        tests = selection.steps.assign(relation=[named(own.parameter, own.covariate) for own in selection.tests])
+    if len(tests):
+        tests = tests.assign(relation=list(map(named, tests["parameter"], tests["covariate"])))
         tests["outcome"] = (
             tests["direction"].map({"forward": "added", "backward": "dropped"}).where(tests["chosen"], "")
         )
