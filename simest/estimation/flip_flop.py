@@ -28,6 +28,7 @@ PROBES = 5  # subjects whose typical curves a twin must keep
 MOST_STEPS = 25
 TO_FASTER, TO_SLOWER = 0.01, 3.84  # the fall in the OFV that is worth a move to faster or to slower absorption
 NEAR = 3.0  # a descent can end on either side of a rate of disposition that is within this factor of absorption's
+ALIKE, APART = 0.88, 1.35  # or between the sides, at such ratios of distribution to absorption. They are drawn apart
 CRITICAL = 2.2  # the normal deviate of the test for correlation: 1.4% of fits on the right side try the other
 
 
@@ -96,7 +97,7 @@ def twin_starts(optimiser: Optimiser, model: Model, given: Floats, point: Point)
     is_doubtful = point.dependence.ravel().dot(own.pairs) > own.critical
     if not is_doubtful:
         absorption, outflow = own.outflows(_Typical(model, binding, values, 0))
-        if not absorption < (outflow if len(own.states) == 2 else 1.5 * outflow):  # distribution is faster than that
+        if not absorption < (outflow if len(own.states) == 2 else APART * outflow):  # distribution is faster than that
             return []
     subjects = np.unique(np.linspace(0, len(binding.data.ids) - 1, PROBES).astype(int))
     matrices = _matrices(own, _Typical(model, binding, values[:, None, None], subjects))[0]
@@ -105,7 +106,10 @@ def twin_starts(optimiser: Optimiser, model: Model, given: Floats, point: Point)
     absorption, disposition = -matrices[:, 0, 0], np.sort(-np.linalg.eigvals(matrices[:, 1:, 1:]).real)
     if not (absorption.min() > 0 and disposition.min() > 0):
         return []
-    ratios = disposition[0, :3] / absorption[0]
+    targets, ratios = disposition[:, :3].copy(), disposition[0, :3] / absorption[0]
+    for k in range(1, len(ratios)):
+        if ALIKE < ratios[k] < APART:
+            targets[:, k], ratios[k] = APART * absorption, APART
     if not (tried := (is_doubtful or ratios[0] > 1) | ((ratios > 1) & (ratios < NEAR))).any():
         return []
     rates = np.column_stack([absorption, disposition])
@@ -113,7 +117,7 @@ def twin_starts(optimiser: Optimiser, model: Model, given: Floats, point: Point)
     starts, thetas, count = [], len(model.thetas), optimiser.search.subject_count
     squared_correlations = (point.dependence.ravel() * own.other_pairs / count).clip(0, 0.99)
     by_correlations = -count * np.log1p(-squared_correlations).sum()
-    for rate in disposition.T[:3][tried]:
+    for rate in targets.T[tried]:
         if (twin := _twin(own, model, binding, values, subjects, rate, speeds)) is not None:
             fall = TO_FASTER if rate[0] > absorption[0] else TO_SLOWER + by_correlations
             starts.append((np.concatenate([twin[:thetas], given[thetas:]]), fall))

@@ -69,7 +69,6 @@ def test_absorption_a_little_slower_than_distribution_is_tried_the_other_way():
     for seed in range(8):
         data = draw(model, simest.read_data(table), np.random.default_rng(seed), truth).data
         one, other = (simest.fit(model, data, values=own, starts=1, covariance=False) for own in (slow, truth))
-        if one.estimates["TVKA"] < 0.8 * other.estimates["TVKA"]:
-            assert simest.fit(model, data, values=slow, covariance=False).ofv < min(one.ofv, other.ofv) + 0.1
-            gains.append(one.ofv - other.ofv)
+        assert simest.fit(model, data, values=slow, covariance=False).ofv < min(one.ofv, other.ofv) + 0.1
+        gains.append(one.ofv - other.ofv)
     assert max(gains) > 1
