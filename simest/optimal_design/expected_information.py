@@ -72,7 +72,7 @@ class Information:
 
     def derived(self, entry: object) -> tuple[float, float]:
         """Return the true value and the standard error of a quantity, written as under a study's `derived`."""
-        found = quantity(self.model, entry).estimates(self.truth, self.padded_covariance, {})
+        (found,) = quantity(self.model, entry).estimates(self.truth[None], self.padded_covariance[None], [{}])
         return float(found[QUANTITY]), float(found[f"se_{QUANTITY}"])
 
     @property

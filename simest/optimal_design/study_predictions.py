@@ -70,6 +70,6 @@ def _fits_the_truth(experiment: Experiment, fit: Estimator) -> bool:
 
 
 def _with_derived(information: Information, fit: Estimator, scope: dict[str, float]) -> dict[str, float]:
-    derived = fit.derived.estimates(information.truth, information.padded_covariance, scope)
+    (derived,) = fit.derived.estimates(information.truth[None], information.padded_covariance[None], [scope])
     errors = {name: float(derived.get(f"se_{name}", np.nan)) for name in fit.derived.names}
     return information.standard_errors | {name: error for name, error in errors.items() if np.isfinite(error)}
