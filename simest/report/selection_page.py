@@ -69,7 +69,7 @@ def selection_page(selection: Selection) -> str:
     rows = [(name, value, selection.standard_errors[name]) for name, value in selection.estimates.items()]
     page.table(pd.DataFrame(rows, columns=["parameter", "estimate", "se"]), "Parameter estimates", "estimates")
     if len(tests):
-        tests = tests.assign(relation=list(map(named, tests["parameter"], tests["covariate"])))
+        tests = tests.assign(relation=list(map(named, tests["parameter"], tests["covariate"], strict=True)))
         tests["outcome"] = (
             tests["direction"].map({"forward": "added", "backward": "dropped"}).where(tests["chosen"], "")
         )
