@@ -238,7 +238,7 @@ def test_an_option_of_simulation_keeps_only_the_stream_from_being_simulated(writ
         ({"PK": "CL = 1"}, "ADVAN1", "needs V"),
         ({"PK": "V = 1\nCL = AGE"}, "AGE", "AGE"),
         ({"PK": "V = 1\nCL = THETA(3)"}, "THETA(3)", "THETA(3)"),
-        ({"PK": "V = 1\nCL = ACOS(TIME)"}, "ACOS", "ACOS"),
+        ({"PK": "V = 1\nCL = ERF(TIME)"}, "ERF", "ERF"),
         ({"PK": "V = 1\nCL = A(1)\nALAG1 = 1"}, "$PK", "A(n) in $PK is not supported with"),
         ({"OMEGA": "1.0E+06 FIXED"}, "$OMEGA", "unconstrained etas"),
         ({"INFN": "IF (ICALL.EQ.1) FIRST = 2"}, "$INFN", "only for code under IF (ICALL.EQ.3)"),

@@ -42,3 +42,13 @@ def test_any_expression_keeps_its_value_through_fortran_and_back(tmp_path_factor
 )
 def test_what_only_steers_nonmem_or_its_output_changes_nothing(translate, records):
     assert translate(**records)[0].spec == translate()[0].spec
+
+
+@pytest.mark.parametrize(
+    ("name", "function", "largest"), [("ATAN", np.arctan, 1e6), ("DASIN", np.arcsin, 1), ("ACOS", np.arccos, 1)]
+)
+def test_inverse_trigonometric_functions(translate, compute, name, function, largest):
+    x = np.concatenate([np.linspace(-1, 1, 41), np.geomspace(1e-6, largest, 30)])
+    rows = "".join(f"1,0,{value}\n" for value in x)
+    model, data = translate(rows, INPUT="ID DV X", PRED=f"Y = {name}(X) + ETA(1) + EPS(1)")
+    assert compute(model.structure.endpoints[None].mean, model, data) == pytest.approx(function(x), abs=1e-14)

@@ -26,6 +26,7 @@ class Rows:
             "A_0FLG": self.starts,
             "NIREC": data.subject + 1,
             "NDREC": self.position + 1,
+            "LIREC": np.diff(data.offsets)[data.subject],
         }
         self.items = {name: self.add(name, values) for name, values in reserved.items()} | self.items
         numbers = [str(label).partition("#")[0] for label in data.ids.tolist()]

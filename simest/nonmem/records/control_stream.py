@@ -12,9 +12,9 @@ _READ = "PROBLEM INPUT DATA SUBROUTINES MODEL ABBREVIATED PK PRED DES ERROR MIX 
 _FURTHER = ("MSFI", "INFN", "PRIOR", "THETAP", "THETAPV", "OMEGAP", "OMEGAPD", "SIGMAP", "SIGMAPD")
 _ALIASES = {"INFILE": "DATA", "SUBS": "SUBROUTINES", "THTA": "THETA", "ESTM": "ESTIMATION", "COVR": "COVARIANCE"}
 _ALIASES |= {"ESTIMATE": "ESTIMATION", "SIMULATE": "SIMULATION", "SIML": "SIMULATION", "INPT": "INPUT"}
-_NO_BEARING = "SIMULATION TABLE SCATTERPLOT SIZES TOL WARNINGS CONTR FORMAT ANNEAL"
-_NOTED = {"NONPARAMETRIC": "is not run", "DESIGN": "is not run", "ETAS": "is not used", "PHIS": "is not used"}
-_NOTED |= {"RCOV": "is not used", "RCOVI": "is not used"}
+_NO_BEARING = "SIMULATION TABLE SCATTERPLOT SIZES TOL WARNINGS CONTR FORMAT ANNEAL DEFAULTS"
+_NOTED = dict.fromkeys(("NONPARAMETRIC", "DESIGN"), "is not run")
+_NOTED |= dict.fromkeys(("ETAS", "PHIS", "RCOV", "RCOVI", "OLKJDF", "SLKJDF", "OVARF", "SVARF", "TTDF"), "is not used")
 _INSTEAD = {
     "LEVEL": "Make its etas fixed effects, or let ID be the outer level and pick the inner etas by a column",
     "CHAIN": "Write the values that it would pick as $THETA, $OMEGA and $SIGMA",

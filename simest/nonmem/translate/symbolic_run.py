@@ -50,6 +50,19 @@ def _truncate(x: Expr) -> Expr:
     return select(less(x, 0), -apply("floor", -x), apply("floor", x))
 
 
+def _arctangent(x: Expr) -> Expr:
+    """Each step adds the tangent of the error, and so cubes it: from 0.072 to under 1e-30."""
+    angle = math.pi / 2 * x / (1 + absolute(x))
+    for _ in range(3):
+        sine, cosine = apply("sin", angle), apply("cos", angle)
+        angle += (x * cosine - sine) / (cosine + x * sine)
+    return angle
+
+
+def _arcsine(x: Expr) -> Expr:
+    return 2 * _arctangent(x / (1 + sqrt(1 - x * x)))
+
+
 _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "EXP": exp,
     "LOG": log,
@@ -63,11 +76,15 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "COS": lambda x: apply("cos", x),
     "SIN": lambda x: apply("sin", x),
     "TAN": lambda x: apply("sin", x) / apply("cos", x),
+    "ATAN": _arctangent,
+    "ASIN": _arcsine,
+    "ACOS": lambda x: math.pi / 2 - _arcsine(x),
     "TANH": lambda x: 1 - 2 / (exp(2 * x) + 1),
     "GAMLN": lambda x: apply("lgamma", x),
     "PHI": lambda x: exp(apply("log_normal_cdf", x)),
     "PEXP": lambda x: exp(smaller(x, 100)),
     "PLOG": lambda x: log(larger(x, _SMALL)),
+    "PLOG10": lambda x: log(larger(x, _SMALL)) / math.log(10),
     "PSQRT": lambda x: sqrt(larger(x, 0)),
     "PNP": lambda x: larger(x, _SMALL),
     "PZR": lambda x: select(less(absolute(x), _SMALL), _SMALL, x),
@@ -257,7 +274,7 @@ class Program:
                 raise line.refusal(f"{name} is given {len(args)} arguments. Correct the call.")
             return function(*args)
         args *= 2 if name in ("OMEGA", "SIGMA") and len(args) == 1 else 1
-        if all(arg.op == "const" for arg in args):
+        if all(arg.op == "const" and arg.label % 1 == 0 for arg in args):
             return self._read(_element(name, args), line)
         found = (re.fullmatch(rf"{name}\((\d+)\)", own) for own in (*self.given, *self.values))
         elements = {float(own[1]): self._read(own[0], line) for own in found if own}
