@@ -14,6 +14,7 @@ import re
 import time
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,13 @@ from simest.nonmem.records.input_record import read_items
 
 _MADE_UP = {"TIME": [0, 1, 2, 4], "AMT": [1, 0, 0, 0], "EVID": [1, 0, 0, 0], "MDV": [1, 0, 0, 0], "DV": [0, 1, 0, 1]}
 _MADE_UP |= {name: [0] * 4 for name in ("RATE", "SS", "II", "ADDL", "CMT", "PCMT", "BLQ", "BQL", "CENS")}
+
+
+class Finding(NamedTuple):
+    outcome: str
+    detail: str
+    gap: float | None = None  # in the OFV
+    seconds: float = 0
 
 
 def data_of(path: Path, checkout: Path) -> Path | Dataset | None:
@@ -67,27 +75,28 @@ def error_gap(fit: Fit, run: Run) -> str:
     return f"; {len(gaps)} of {len(run.errors)} SEs" + (f", up to {gaps[worst]:+.1%} off ({worst})" if worst else "")
 
 
-def check(path: Path, checkout: Path, compares: bool, with_errors: bool) -> tuple[str, str]:
+def check(path: Path, checkout: Path, compares: bool, with_errors: bool) -> Finding:
     try:
         data = data_of(path, checkout)
         loaded = load(path, data=data)
     except simest.SimestError as error:
-        return "refused", str(error)
+        return Finding("refused", str(error))
     outcome = "read" + " but for its simulation code" * (not loaded.whole)
     outcome += " but for its method" * bool(loaded.model.refusals) + ", with made-up rows" * isinstance(data, Dataset)
     try:
         if not (run := find_run(path)) or isinstance(data := data_of(run.stream, checkout), Dataset):
-            return outcome, ""
+            return Finding(outcome, "")
         if not compares:
-            return outcome, "NONMEM's output is there" + ", with standard errors" * bool(run.errors)
+            return Finding(outcome, "NONMEM's output is there" + ", with standard errors" * bool(run.errors))
         loaded, start = load(run.stream, estimates=run.estimates, data=data), time.process_time()
         with_errors &= bool(run.errors)
         covariance = loaded.model.spec["estimation"].get("covariance", True) if with_errors else False
         fit = simest.evaluate(loaded.model, loaded.data, starts=1, covariance=covariance)  # NONMEM searches from 0
     except simest.SimestError as error:
-        return outcome, f"not evaluated: {error}"
-    detail = f"OFV {fit.ofv - run.ofv:+.3f} from NONMEM's, by {fit.method}, in {time.process_time() - start:.1f} s"
-    return outcome, detail + (error_gap(fit, run) if with_errors else "")
+        return Finding(outcome, f"not evaluated: {error}")
+    gap, seconds = fit.ofv - run.ofv, time.process_time() - start
+    detail = f"OFV {gap:+.3f} from NONMEM's, by {fit.method}, in {seconds:.1f} s"
+    return Finding(outcome, detail + (error_gap(fit, run) if with_errors else ""), gap, seconds)
 
 
 def main() -> None:
@@ -96,15 +105,19 @@ def main() -> None:
     parser.add_argument("--ofv", action="store_true")
     parser.add_argument("--errors", action="store_true")
     parser.add_argument("--only", default="")
-    options, counts = parser.parse_args(), Counter[str]()
+    options, found = parser.parse_args(), dict[Path, Finding]()
     with ADDRESSES.open() as file:
         for row in csv.DictReader(file):
             checkout = options.checkouts.resolve() / row["repository"].replace("/", "+")
             if re.search(options.only, str(path := checkout / row["path"])):
-                outcome, detail = check(path, checkout, options.ofv, options.errors)
-                counts[outcome] += 1
-                print(outcome, path, detail.replace(str(path), ""), sep="\t", flush=True)
-    print(dict(counts))
+                own = found[path] = check(path, checkout, options.ofv, options.errors)
+                print(own.outcome, path, own.detail.replace(str(path), ""), sep="\t", flush=True)
+    counts = Counter(own.outcome for own in found.values())
+    print(f"{len(found) - counts['refused']} of {len(found)} are read: {dict(counts)}")
+    if gaps := [own.gap for own in found.values() if own.gap is not None]:
+        print(f"{sum(abs(gap) < 0.1 for gap in gaps)} of {len(gaps)} OFVs are within 0.1. The slowest:")
+        for path in sorted(found, key=lambda path: -found[path].seconds)[:5]:
+            print(f"{found[path].seconds:.1f} s", path, sep="\t")
 
 
 if __name__ == "__main__":

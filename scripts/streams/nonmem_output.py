@@ -26,7 +26,7 @@ def find_run(path: Path) -> Run | None:
     for listing in (path.with_suffix(".lst"), *sorted(path.parent.glob("Output_simulated*.lst"))):
         text = listing.read_text("latin-1") if listing.is_file() else ""
         first = re.search(r"(?:ITERATION NO\.:\s+0\s+OBJECTIVE VALUE:|#OBJV:\*+)\s+(-?[\d.E+]+)", text)
-        if first and len(re.findall(r"(?im)^\s*\$EST", text)) == 1:
+        if first and len(re.findall(r"(?im)^\s*\$EST", text)) == 1 and not re.search("#METH: (Stoch|MCMC|NUTS)", text):
             return Run(listing, None, float(first[1]))
     return None
 

@@ -77,7 +77,6 @@ def test_the_stream_avoids_nonmems_reserved_names_and_keeps_labels(rows, tmp_pat
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"theta": {"P": {"prior": {"mean": 0, "sd": 1}}}}, "theta.P has a prior"),
         ({"eta": {"a": {"fixed": True}}}, "a, b cannot be one OMEGA block"),
     ],
 )

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import simest
@@ -46,3 +47,24 @@ def test_correlated_priors_and_those_on_variances_add_their_penalties(write_stre
     penalty = excess @ np.linalg.solve([[0.25, 0.3], [0.3, 4]], excess)
     penalty += 7 * (0.2 / 0.09 + np.log(0.09)) + 3 * (0.01 / 0.04 + np.log(0.04))
     assert simest.evaluate(write_stream(**records)).ofv - plain == pytest.approx(penalty)
+
+
+def test_priors_are_exported_with_their_thetas_first(tmp_path):
+    spec = {
+        "theta": {"A": 1.0, "B": {"value": 3e6, "prior": {"mean": 2e6, "sd": 5e5}}, "C": 0.5, "D": 2.0},
+        "eta": {"U": {"var": 0.2}, "W": {"var": 0.3, "corr": {"U": 0.4}}, "X": {"var": 0.1}},
+        "epsilon": {"E": {"var": 0.5}},
+        "priors": {
+            "pair": {"of": ["D", "C"], "mean": [1.5, 0.1], "covariance": [[0.3], [0.05, 0.2]]},
+            "block": {"of": ["U", "W"], "mode": [[0.1], [0.02, 0.4]], "degrees": 7},
+            "noise": {"of": ["E"], "mode": [[0.3]], "degrees": 3},
+        },
+        "observe": "A + U + (B / 1e6 + W) * TIME + (C + X) * TIME**2 + D * TIME**3 + E",
+    }
+    data = pd.DataFrame({"ID": [1, 1, 2, 2], "TIME": [0, 1, 0.5, 1], "DV": [1.2, 6, 3.5, 7]})
+    simest.write_nonmem(spec, data, tmp_path / "run.mod")
+    assert "$THETAP 2 FIX\n$THETAP 1.5 FIX\n$THETAP 0.1 FIX" in (tmp_path / "run.mod").read_text()
+    assert simest.evaluate(tmp_path / "run.mod").ofv == pytest.approx(simest.evaluate(spec, data).ofv, abs=1e-8)
+    spec["priors"] = {"last": {"of": ["X"], "mode": [[0.1]], "degrees": 3}}
+    with pytest.raises(ModelError, match="List those effects first"):
+        simest.write_nonmem(spec, data, tmp_path / "other.mod")

@@ -35,6 +35,7 @@ from simest.nonmem.export.event_items import event_items
 from simest.nonmem.export.fortran import Code, Labels
 from simest.nonmem.export.hazard_states import DELTA, with_hazard_states
 from simest.nonmem.export.initial_estimates import theta_records, theta_unit, variance_records
+from simest.nonmem.export.prior_records import prior_records, theta_order
 from simest.nonmem.export.sizes_record import sizes_record
 from simest.nonmem.translate.dose_parameters import DOSING
 from simest.nonmem.translate.model_times import switches_as_model_times
@@ -52,8 +53,8 @@ class Export:
         self.calling: list[str] = []  # what must come first in $PK
         self.copies: dict[str, list[str]] = {name: [] for name in model.etas}
         self.carried = {key: self.labels.claim("OLDHAZ") for key in self.structure.hazards}  # each one's last integral
-        for section in {"priors", "previous"} & model.spec.keys():
-            raise ModelError(f"A model with {section} cannot be exported. Remove that section, or keep the stream.")
+        if "previous" in model.spec:
+            raise ModelError("A model with previous cannot be exported. Remove that section, or keep the stream.")
         for name in self.structure.column_places:
             if (own := data.find(name)) is None:
                 place = self.structure.column_places[name]
@@ -81,14 +82,15 @@ class Export:
         records = self._equations(epsilons)
         roots = substitute([value for record in records.values() for value in record.values()], self.changes)
         records = {name: {target: roots.pop(0) for target in record} for name, record in records.items()}
-        thetas = theta_records(model.spec.get("theta", {})) or ["$THETA 1 FIX ; UNUSED"]
+        order, priors = theta_order(model), prior_records(model, etas, epsilons)
+        thetas = theta_records({name: model.spec["theta"][name] for name in order}) or ["$THETA 1 FIX ; UNUSED"]
         if not etas:  # NONMEM takes no population without an eta
             omega, etas = ["$OMEGA 0 FIX ; NO_ETA"], [""]
             records["PK" if model.states else "PRED"][self.labels.claim("ZERO_ETA")] = variable("eta", "")
         events, known = self._events(records)
         known |= {variable("past", k): f"MPAST({k})" for k in range(1, len(records.get("PK", ())) + 1)}
         known |= {variable("past", label): label for label in self.carried.values()}
-        groups = {"theta": ("THETA", model.thetas), "eta": ("ETA", etas), "epsilon": ("EPS", epsilons)}
+        groups = {"theta": ("THETA", order), "eta": ("ETA", etas), "epsilon": ("EPS", epsilons)}
         for kind, (word, names) in (groups | {"state": ("A", model.states)}).items():
             known |= {variable(kind, name): f"{word}({number})" for number, name in enumerate(names, 1)}
         known |= {
@@ -107,7 +109,7 @@ class Export:
         if items:
             lines.append(f"$CONTR DATA=({','.join(known[used] for used in items[:_CONTR_ITEMS])})")
         code = self._code(records, known, {used: f"TEMPLT({known[used]})" for used in items[_CONTR_ITEMS:]})
-        lines += [*code, *thetas, *omega, *sigma]
+        lines += [*["$PRIOR NWPRI"] * bool(priors), *code, *thetas, *omega, *sigma, *priors]
         chosen = METHODS[method]
         search = METHODS["laplace" if model.needs_laplace else "focei"] if chosen.is_exact else chosen
         words = search.nonmem if epsilons else "METHOD=1 LAPLACIAN -2LL"

@@ -28,19 +28,17 @@ def theta_unit(theta: Mapping[str, Any]) -> float:
 def theta_records(thetas: Mapping[str, Any]) -> list[str]:
     lines = []
     for name, theta in thetas.items():
-        if "prior" in theta:
-            raise ModelError(f"theta.{name} has a prior, which cannot be exported. Remove it, or fix the theta.")
         unit = theta_unit(theta)
         lower, value, upper = (theta.get(key, own) / unit for key, own in _UNBOUNDED.items())
         label = name if unit == 1 else f"{name} (in units of {unit:.0E})"
         if "fixed" in theta:
-            lines.append(f"$THETA {_spell(value)} FIX ; {label}")
+            lines.append(f"$THETA {spell(value)} FIX ; {label}")
             continue
         if value in (0, lower, upper):  # NONMEM cannot start there
             value += (-1 if value == upper else 1) * 1e-9 * max(abs(value), 1)
         lower = lower if lower > -_NO_BOUND else -math.inf
         numbers = [lower, value, upper] if upper < _NO_BOUND else [lower, value] if lower > -math.inf else [value]
-        lines.append(f"$THETA ({', '.join(map(_spell, numbers))}) ; {label}")
+        lines.append(f"$THETA ({', '.join(map(spell, numbers))}) ; {label}")
     return lines
 
 
@@ -69,11 +67,11 @@ def variance_records(
                 block[i, j] = 0
         (count,), suffix = counts, " FIX" * fixed.pop()
         if len(names) == 1 and not count:
-            lines.append(f"${record} {_spell(block[0, 0])}{suffix} ; {names[0]}")
+            lines.append(f"${record} {spell(block[0, 0])}{suffix} ; {names[0]}")
         else:
             lines.append(f"${record} BLOCK({len(names)}){suffix}")
             for i, name in enumerate(names):
-                lines += textwrap.wrap(" ".join(map(_spell, block[i, : i + 1])), 100, break_on_hyphens=False)
+                lines += textwrap.wrap(" ".join(map(spell, block[i, : i + 1])), 100, break_on_hyphens=False)
                 lines[-1] += f" ; {name}"
         order += names
         for k in range(count):
@@ -91,5 +89,5 @@ def _blocks(shape: Covariance) -> list[list[int]]:
     return [[index for index, own in enumerate(group) if own == key] for key in sorted(set(group))]
 
 
-def _spell(value: float) -> str:
+def spell(value: float) -> str:
     return "-INF" if value == -math.inf else spell_number(value)[0].upper()

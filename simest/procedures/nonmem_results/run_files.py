@@ -19,6 +19,7 @@ from simest.model.graph import Expr, variable
 from simest.nonmem import Loaded, PathName
 from simest.nonmem.export.exporter import Export
 from simest.nonmem.export.initial_estimates import theta_unit, variance_records
+from simest.nonmem.export.prior_records import theta_order
 from simest.nonmem.records.control_stream import Stream, read_lines, read_stream
 from simest.procedures.nonmem_results.estimate_files import MARK, ext_file, listing, matrix_files, phi_file
 from simest.procedures.nonmem_results.layout import Copy, Layout
@@ -146,7 +147,7 @@ def _exported(fit: Fit, path: Path) -> _Run:
     etas = [
         copies[name] for name in variance_records("OMEGA", omega, model.values[model.omega_slice], export.copies)[1]
     ]
-    thetas = [(name, theta_unit(model.spec["theta"][name])) for name in model.thetas]
+    thetas = [(name, theta_unit(model.spec["theta"][name])) for name in theta_order(model)]
     layout = Layout.of(fit, thetas or [("", 1.0)], etas or [("", 0)], [(name, 0) for name in epsilons], {})
     assigned = set(re.findall(r"(?m)^\s+(\w+) =", "\n".join(lines)))
     code = {name.upper(): own for name, own in model.structure.individual.items() if name.upper() in assigned}
