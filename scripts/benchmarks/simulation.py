@@ -1,10 +1,13 @@
-"""Simulating 10,000 subjects, beside mrgsolve: python -m scripts.benchmarks.simulation.
+"""Simulating 10,000 subjects, beside mrgsolve and rxode2: python -m scripts.benchmarks.simulation.
 
 Times are CPU milliseconds of `simest.simulate`, from the design to a data frame, as medians after a first call.
-mrgsolve's are those recorded with the reference cases: the quicker of two runs.
+mrgsolve's are those recorded with the reference cases: the quicker of two runs. rxode2 runs here if Rscript is on the
+PATH, and the mean of its DVs shows that it did the same job.
 """
 
+import shutil
 import statistics
+import subprocess
 import time
 from pathlib import Path
 
@@ -36,11 +39,17 @@ def compare(name: str) -> str:
     (folder, model, design), spent = case(name), []
     for seed in range(CALLS + 1):
         began = time.process_time()
-        simest.simulate(model, design, seed=seed)
+        data = simest.simulate(model, design, seed=seed)
         spent.append(1000 * (time.process_time() - began))
     theirs = min(yaml.safe_load((folder / "reference.yaml").read_text("utf-8"))["cpu_ms"]["mrgsolve"])
     ours = statistics.median(spent[1:])
-    return f"{name:10} simest {ours:5.1f} ms; mrgsolve {theirs:5.0f} ms (recorded); {theirs / ours:.1f} times"
+    line = f"{name:10} simest {ours:5.1f} ms; mrgsolve {theirs:5.0f} ms (recorded); {theirs / ours:.1f} times"
+    if name == "titration" or not shutil.which("Rscript"):
+        return line
+    command = ["Rscript", str(Path(__file__).with_suffix(".R")), name]
+    theirs, mean = map(float, subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[-2:])
+    means = f"mean DV {mean:.3g} and simest's {data.DV[data.MDV == 0].mean():.3g}"
+    return f"{line}; rxode2 {theirs:4.0f} ms; {theirs / ours:.1f} times; {means}"
 
 
 if __name__ == "__main__":
