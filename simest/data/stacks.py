@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -99,11 +99,11 @@ class Generators:
         lengths = [shape[axis] // count] * count if self.bounds is None else np.diff(self.bounds).tolist()
         before, after = shape[:axis], shape[axis + 1 :]
         sizes = [(*before, length, *after) for length in lengths] if before or after else lengths
-        columns = [np.split(own, np.cumsum(lengths[:-1])) if np.ndim(own) else [own] * count for own in parameters]
-        return np.concatenate(
-            [method(*call) if call[0] else np.zeros(call[-1]) for call in zip(self.own, *columns, sizes, strict=True)],
-            axis,
-        )
+        if None in self.own or any(map(np.ndim, parameters)):
+            columns = [np.split(own, np.cumsum(lengths[:-1])) if np.ndim(own) else [own] * count for own in parameters]
+            calls = zip(self.own, *columns, sizes, strict=True)
+            return np.concatenate([method(*call) if call[0] else np.zeros(call[-1]) for call in calls], axis)
+        return np.concatenate(list(map(method, self.own, *map(repeat, parameters), sizes, strict=False)), axis)
 
 
 def split(rng: Random, bounds: Ints, axis: int = 0) -> Random:

@@ -42,16 +42,16 @@ class Course:
         scan = self._scan(*self._within(start, end))
         subject, heights = subjects_of(scan), sign * self._at(scan)
         is_first = np.r_[True, subject[1:] != subject[:-1]]
-        firsts, place = np.flatnonzero(is_first), np.arange(len(scan))
-        left, right = place - ~is_first, place + ~np.roll(is_first, -1)
-        highest = np.maximum.reduceat(heights, firsts)
-        rise = heights - np.minimum(heights[left], heights[right])
-        is_peak = (is_first | (heights > heights[left])) & (heights >= heights[right])
+        firsts = np.flatnonzero(is_first)
+        highest, is_last = np.maximum.reduceat(heights, firsts), np.roll(is_first, -1)
+        peaks = np.flatnonzero(
+            (is_first | (heights > np.roll(heights, 1))) & (is_last | (heights >= np.roll(heights, -1)))
+        )
+        left, right, top = peaks - ~is_first[peaks], peaks + ~is_last[peaks], heights[peaks]
         # A peak after a lag can be far narrower than the scan, so only the rounding of a plateau is passed over.
-        is_peak &= (rise > FLAT * abs(heights)) | (heights >= highest[subject])
-        peaks = np.flatnonzero(is_peak)
-        subject = subject[peaks]
-        times, heights = self._narrowed(subject, scan.imag[left[peaks]], scan.imag[right[peaks]], sign)
+        is_kept = (top - np.minimum(heights[left], heights[right]) > FLAT * abs(top)) | (top >= highest[subject[peaks]])
+        subject = subject[peaks[is_kept]]
+        times, heights = self._narrowed(subject, scan.imag[left[is_kept]], scan.imag[right[is_kept]], sign)
         best, first = np.where(np.isnan(highest), np.nan, -np.inf), np.full(len(firsts), np.nan)
         np.maximum.at(best, subject, heights)
         tied = heights >= (best - TIED * abs(best))[subject]
@@ -64,14 +64,14 @@ class Course:
 
     def _at(self, own: Moments, before: bool = False) -> Floats:
         rows, places = self._timeline.with_rows_at(own, before)
-        return np.asarray(self._subjects.evaluate([_VALUE], rows, self._define)[0, places])
+        return np.asarray(self._subjects.evaluate([_VALUE], rows, self._define, are_own=True)[0].take(places))
 
     def _accumulated(self, rate: str, start: Floats, end: Floats) -> Floats:
         """Integrate as one more state. Outside the interval it decays, so that it has a steady state."""
         (start, end), restarts = self._within(start, end), self._timeline.restarts
         edges = [moments(self._everyone, start), moments(self._everyone, end)]
         edges.append(restarts[restarts.imag < end[subjects_of(restarts)]])
-        rows, _ = self._timeline.with_rows_at(np.unique(np.concatenate(edges)), before=True)
+        rows, _ = self._timeline.with_rows_at(_merged(edges), before=True)
         times = rows.columns["TIME"]
         inside = (times > start[rows.subject]) & (times > np.roll(times, 1))
         slope = ((_TOTAL, f"{rate} if {_INSIDE} else -{_TOTAL}"),)
@@ -81,7 +81,7 @@ class Course:
 
     def _scan(self, start: Floats, end: Floats) -> Moments:
         """Return ordered moments from each corner to just before the next. An end has a close neighbour."""
-        corners = np.unique(np.concatenate([moments(self._everyone, start), self._timeline.corners(start, end)]))
+        corners = _merged([moments(self._everyone, start), self._timeline.corners(start, end)])
         subject, low = subjects_of(corners), corners.imag
         high = np.where(np.r_[subject[1:] != subject[:-1], True], end[subject], np.roll(low, -1))
         shares = np.r_[0, 1e-7, SCAN[1:-1], 1 - 1e-7, 1]
@@ -107,11 +107,20 @@ class Course:
         return times, heights
 
 
+def _merged(parts: list[Moments]) -> Moments:
+    """Return the distinct moments in order. A stable sort is quick on parts that are in order themselves."""
+    merged = np.sort(np.concatenate(parts), kind="stable")
+    return merged[np.r_[True, merged[1:] != merged[:-1]]]
+
+
 def _just_before(time: Floats) -> Floats:
     return time - INSTANT * abs(time)
 
 
 def _spread(subject: Ints, low: Floats, high: Floats, shares: Floats) -> Moments:
     """Return (bracket, point). Rounding takes no point past its bracket's end."""
-    times = np.minimum(low[:, None] + (high - low)[:, None] * shares, high[:, None])
-    return moments(np.broadcast_to(subject[:, None], times.shape), times)
+    times = shares[:, None] * (high - low)  # the long axis comes last, which numpy runs through far sooner
+    times += low
+    result = np.empty((len(low), len(shares)), np.complex128)
+    result.real.T[:], result.imag.T[:] = subject, np.minimum(times, high, out=times)
+    return result

@@ -1,14 +1,14 @@
 """Any expression of a model, on any rows, for subjects whose random effects are known."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
 import numpy as np
 
 from simest.arrays import Floats, Ints
-from simest.data import Dataset
+from simest.data import EVENT_COLUMNS, Dataset
 from simest.kernels.binding import Binding, bind
 from simest.kernels.codegen.cholesky_factors import Effect
 from simest.kernels.kernel import kernel_for
@@ -47,10 +47,21 @@ class KnownSubjects:
         effects = effect_columns(bound.model, bound.binding, bound.kernel.effects, truth.etas, truth.effects.classes)
         return cls(bound.model, bound.values, bound.data.with_columns(effects))
 
-    def evaluate(self, names: Sequence[str], rows: Dataset, define: Entries = (), ode: Entries = ()) -> Floats:
-        """Return the named quantities as (name, row). `define` and `ode` add to the model's."""
+    def evaluate(
+        self, names: Sequence[str], rows: Dataset, define: Entries = (), ode: Entries = (), are_own: bool = False
+    ) -> Floats:
+        """Return the named quantities as (name, row). `define` and `ode` add to the model's.
+
+        Rows that `are_own` are those of `data` with empty ones between them, which need no checks.
+        """
         model = _reporting(self.model, tuple(names), define, ode)
-        binding, count = bind(model.structure, rows), len(rows.ids)
+        read, count = {name: rows.find(name) or "" for name in model.columns}, len(rows.ids)
+        if are_own and all(own in rows.columns and own not in EVENT_COLUMNS for own in read.values()):
+            checked = bind(model.structure, self.data)
+            columns = {name: rows.columns[read[name]] for name in checked.columns}
+            binding = replace(checked, columns=columns, data=rows)
+        else:
+            binding = bind(model.structure, rows)
         kernel = kernel_for(model.structure, binding.traits, None)
         values = self.values[: len(model.thetas)]
         described = kernel.describe(binding, values, np.zeros((count, 0)), np.zeros(count, np.int64))

@@ -1,5 +1,6 @@
 """An event table seen as each subject's course in time, into which rows can be put at any moment."""
 
+import ctypes
 from collections.abc import Collection
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from simest.arrays import Floats, Ints
 from simest.data import Dataset
 from simest.data.event_rules import DOSE_COLUMNS
 from simest.kernels.binding import refuse_rows
+from simest.kernels.cache import entry_point
+from simest.simulation.insertion.rows import Insertion
 
 type Moments = NDArray[np.complex128]  # subject + 1j * time, which numpy orders by subject and then by time
 
@@ -29,7 +32,12 @@ class Timeline:
 
     def __init__(self, data: Dataset, wanted: Collection[str]) -> None:
         self.data, self._times = data, data.columns["TIME"]
-        self._columns = {name: own for name, own in data.columns.items() if name.upper() in {*wanted, "CMT"}}
+        cells = {"TIME": 0.0, "EVID": 2.0} | {name: 0.0 for name in DOSE_COLUMNS if name in data.columns}
+        kept = [*cells, *(name for name in data.columns if name.upper() in {*wanted, "CMT"} - {"MDV", "DV"})]
+        self._columns = {name: np.ascontiguousarray(data.columns[name]) for name in kept}
+        self._job = job = Insertion(row_count=len(data), column_count=len(self._columns), set_count=len(cells))
+        job.point(offsets=np.ascontiguousarray(data.offsets, np.int64), cells=np.array([*cells.values()]))
+        job.point(table=np.array([own.ctypes.data for own in self._columns.values()], np.int64))
         self._moments = moments(data.subject, self._times)
         cause = "TIME goes back, so an exposure's times would be ambiguous. Let TIME run on through the periods."
         refuse_rows(data, np.r_[False, self._moments[1:] < self._moments[:-1]], cause)
@@ -66,22 +74,14 @@ class Timeline:
         They follow the table's own rows at the same time, unless they come `before`. Time passes under the covariates
         of the next row, so a new row takes those. A subject's rows end with its last new one.
         """
-        data, subject = self.data, subjects_of(added)
-        following = self._moments.searchsorted(added, "left" if before else "right")
-        ends = np.zeros(len(data.ids), np.int64)
-        ends[subject] = following  # the last one stays
-        is_kept = np.arange(len(data)) < ends[data.subject]
-        places = np.r_[0, is_kept.cumsum()][following] + np.arange(len(added))
-        is_own = np.ones(places[-1] + 1, bool)
-        is_own[places] = False
-        source = np.empty(len(is_own), np.int64)
-        source[is_own], source[places] = np.flatnonzero(is_kept), np.minimum(following, data.offsets[subject + 1] - 1)
-        columns = {name: own[source] for name, own in self._columns.items()}
-        new: dict[str, Floats | float] = {"TIME": added.imag, "EVID": 2.0, **dict.fromkeys(DOSE_COLUMNS, 0.0)}
-        for name, value in new.items():
-            if name in data.columns:
-                columns[name] = data.columns[name][source]
-                columns[name][places] = value
-        columns |= {"MDV": np.ones(len(source)), "DV": np.zeros(len(source))}
-        is_last = np.r_[subject[1:] != subject[:-1], True]
-        return Dataset(data.ids[subject[is_last]], np.r_[0, places[is_last] + 1], columns, data.source), places
+        data, job = self.data, self._job
+        job.moment_count, job.capacity, job.subject_count = len(added), len(data) + len(added), 0
+        table, places = np.empty((len(self._columns), job.capacity)), np.empty(len(added), np.int64)
+        subjects, ends = np.empty(len(data.ids), np.int64), np.zeros(len(data.ids) + 1, np.int64)
+        job.point(moments=np.ascontiguousarray(added).view(float), sources=np.empty(job.capacity, np.int64))
+        job.point(columns=table, places=places, subjects=subjects, ends=ends)
+        entry_point("simulation.insertion", "rows", "insert_rows")(ctypes.addressof(job), before)
+        ids, offsets = data.ids[subjects[: job.subject_count]], ends[: job.subject_count + 1]
+        columns = dict(zip(self._columns, table[:, : offsets[-1]], strict=True))
+        columns |= {"MDV": np.ones(offsets[-1]), "DV": np.zeros(offsets[-1])}
+        return Dataset(ids, offsets, columns, data.source), places

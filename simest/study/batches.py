@@ -60,10 +60,10 @@ class Batch:
         values = np.array([own.setting.values for own in replicates])
         stack = stacked([plan.recorded for plan in plans])
         if draw := draw_stack(replicates[0].experiment.model, stack, rng, values, added):
-            tables, truth = unstacked(draw.data), Truth(draw.truth)
+            tables, truth = unstacked(draw.data), Truth(draw.truth, draw.data)
             self._stacks[tuple(tables)] = draw.data
             for replicate, data, ends in zip(replicates, tables, pairwise(stack.bounds.tolist()), strict=True):
-                replicate.simulated, replicate.truth = data, (truth, slice(*ends))
+                replicate.simulated, replicate.truth, replicate.subjects = data, truth, slice(*ends)
 
     def stacks(self, tables: Iterable[Dataset]) -> Iterator[tuple[tuple[Dataset, ...], Dataset]]:
         """Yield the groups of these tables that stack, each with its stack. Fits of the same tables share it."""

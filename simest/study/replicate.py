@@ -40,8 +40,9 @@ class Replicate:
     columns: Row
     _streams: Streams
     settings: list[Setting]  # empty until the truth is known; shared by the replicates that have the same
-    truth: tuple[Truth, slice] | None = None  # with its own subjects there
     simulated: Dataset | None = None
+    truth: Truth = field(init=False)  # once it is simulated
+    subjects: slice = slice(None)  # its own, in `truth`
     chains: dict[int, Dataset] = field(default_factory=dict)
     finished: dict[int, tuple[Dataset, Floats]] = field(default_factory=dict)
     results: dict[str, Fit] = field(default_factory=dict)
@@ -68,11 +69,10 @@ class Replicate:
     def simulate(self) -> Dataset:
         if self.simulated is None:
             experiment, trial = self.experiment, self.trial
+            data, prediction = trial.recorded, None
             if experiment.simulates:
-                self.simulated, truth = trial.observe(experiment.model, self._start(OBSERVATIONS), self.setting.values)
-                self.truth = Truth(truth), slice(None)
-            else:
-                self.simulated = trial.recorded
+                data, prediction = trial.observe(experiment.model, self._start(OBSERVATIONS), self.setting.values)
+            self.simulated, self.truth = data, Truth(prediction, data)
         return self.simulated
 
     def data_for(self, fit: Estimator) -> tuple[Dataset, Floats | None]:
@@ -111,17 +111,16 @@ class Replicate:
     @cached_property
     def exposures(self) -> dict[str, Floats]:
         self.simulate()
-        return self.experiment.exposures.of(self.truth[0].prediction, self.setting.scope) if self.truth else {}
+        return self.experiment.exposures.of(self.truth.prediction, self.setting.scope) if self.truth.prediction else {}
 
     def true_columns(self, origin: Floats | None, layout: Layout) -> Row:
-        data = self.simulate()
-        return true_columns(self.truth, data, self.exposures if layout.exposures else {}, origin, layout)
+        return true_columns(self.truth, self.subjects, self.exposures if layout.exposures else {}, origin, layout)
 
     def cohorts(self) -> Iterator[Replicate]:
         """Yield the dataset or, if it is large, one like part of it after another."""
         count = math.ceil(sum(self.experiment.design.sizes(self.setting.scope)) / COHORT)
         for number in range(count):
-            yield self if count == 1 else replace(self, truth=None, simulated=None, cohort=Cohort(number, count))
+            yield self if count == 1 else replace(self, simulated=None, cohort=Cohort(number, count))
 
     def _start(self, purpose: int) -> Generator:
         return self.streams.start(purpose if self.cohort == WHOLE else digest(purpose, "cohort", self.cohort.number))

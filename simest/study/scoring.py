@@ -73,9 +73,8 @@ def _describe(fit: Estimator, layout: Layout, entry: Entry) -> None:
     replicate, row, result = entry.replicate, entry.row, entry.result
     if layout.epsilon_shrinkage:
         row.update(zip((f"shrinkage_{name}" for name in fit.model.epsilons), result.epsilon_shrinkage, strict=True))
-    if layout.classification and replicate.truth:
-        truth, subjects = replicate.truth
-        found, true = result.best_class, truth.prediction.effects.classes[subjects]
+    if layout.classification and replicate.truth.prediction:
+        found, true = result.best_class, replicate.truth.prediction.effects.classes[replicate.subjects]
         if entry.origin is not None:
             simulated = ~np.isnan(entry.origin)
             found, true = found[simulated], true[entry.origin[simulated].astype(np.int64)]

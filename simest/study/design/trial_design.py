@@ -9,7 +9,7 @@ from numpy.random import Generator
 from simest.arrays import Bools, Floats, Ints
 from simest.data.dataset import Dataset
 from simest.data.event_rules import DOSE_COLUMNS, EVENT_COLUMNS
-from simest.data.stacks import Generators, Random
+from simest.data.stacks import Generators, Random, stacked
 from simest.errors import StudyError, suggest
 from simest.model import Model
 from simest.study.design.arm import CELL, MISSED, Arm, Columns
@@ -131,6 +131,10 @@ class Protocol:
     def draw_stack(self, scope: Scope, rng: Generators) -> Trial | None:
         """Return a stack of the trials that `draw` gives for these generators, if they can be drawn as one."""
         sizes = self.sizes(scope)
+        if not (self.is_random or self._rules):
+            trial, count = self._draw(scope, sizes, rng, 1), len(rng.own)
+            stack = stacked([trial.recorded] * count)
+            return Trial(stack, stack, None if trial.added is None else np.tile(trial.added, count))
         return self._draw(scope, sizes, rng, len(rng.own)) if self._has_plans and 1 not in sizes else None
 
     def _draw(self, scope: Scope, sizes: tuple[int, ...], rng: Random, count: int) -> Trial:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from simest.simulation import Prediction
     from simest.simulation.known_subjects import KnownSubjects
 
-AT_ONCE = 1024  # subjects, whose added rows then fit the processor's cache
+AT_ONCE = 4096  # subjects: enough to outweigh the cost of a call, with added rows that stay a few megabytes
 MOST = 100
 
 

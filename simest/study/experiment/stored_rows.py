@@ -1,8 +1,8 @@
 """From fits to the rows that are stored, and from many rows to Arrow tables."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
@@ -45,9 +45,9 @@ def fit_row(fit: Fit, layout: Layout) -> Row:
         "condition_number": fit.condition_number,
     }
     row.update(zip(fit.names, fit.values.tolist(), strict=True))
-    row.update(zip(_named("se_", tuple(fit.names)), fit.errors.tolist(), strict=True))
+    row.update(zip(_named("se_", fit.names), fit.errors.tolist(), strict=True))
     for prefix, attribute in layout.by_effect.items():
-        row.update(zip(_named(prefix, tuple(fit.effects)), getattr(fit, attribute).tolist(), strict=True))
+        row.update(zip(_named(prefix, fit.effects), getattr(fit, attribute).tolist(), strict=True))
     return row
 
 
@@ -60,7 +60,8 @@ def classification_rates(found: Ints, true: Ints, count: int) -> list[float]:
 
 
 def covariate_columns(data: Dataset, layout: Layout) -> Row:
-    return {name: _first(data, name) for name in layout.covariates if name in data.columns}
+    firsts, columns = data.offsets[:-1], data.columns
+    return {name: columns[name].take(firsts) for name in layout.covariates if name in columns}
 
 
 def subject_columns(fit: Fit, data: Dataset, individual: Row, layout: Layout) -> Row:
@@ -82,28 +83,26 @@ def subject_columns(fit: Fit, data: Dataset, individual: Row, layout: Layout) ->
 class Truth:
     """What the simulator knows of the subjects of a trial, or of a stack of them."""
 
-    prediction: Prediction
+    prediction: Prediction | None  # none of observed data
+    data: Dataset
+    _columns: dict[Layout, Row] = field(default_factory=dict)
 
-    @cached_property
-    def effects(self) -> Row:
-        own = self.prediction
-        return {"true_class": own.effects.classes} | dict(
-            zip(_named("true_", own.bound.kernel.effect_names), own.etas.T, strict=True)
-        )
+    def columns(self, layout: Layout) -> Row:
+        """Return those that a fit stores."""
+        if layout not in self._columns:
+            columns: Row = {f"true_{name}": _first(self.data, name) for name in layout.true_covariates}
+            if own := self.prediction:
+                columns["true_class"] = own.effects.classes
+                columns.update(zip(_named("true_", own.bound.kernel.effect_names), own.etas.T, strict=True))
+                if layout.true_individual:
+                    columns |= {f"true_{name}": column for name, column in own.individual.items()}
+            self._columns[layout] = {name: columns[name] for name in layout.subjects if name in columns}
+        return self._columns[layout]
 
-    @cached_property
-    def individual(self) -> Row:
-        return self.effects | {f"true_{name}": column for name, column in self.prediction.individual.items()}
 
-
-def true_columns(
-    truth: tuple[Truth, slice] | None, design: Dataset, exposures: Row, origin: Floats | None, layout: Layout
-) -> Row:
-    """Return what the simulator knows of the fitted subjects. `origin` is their number in it, or NaN."""
-    columns: Row = {f"true_{name}": _first(design, name) for name in layout.true_covariates} | exposures
-    if truth is not None:
-        known, subjects = truth[0].individual if layout.true_individual else truth[0].effects, truth[1]
-        columns |= {name: column[subjects] for name, column in known.items()}
+def true_columns(truth: Truth, subjects: slice, exposures: Row, origin: Floats | None, layout: Layout) -> Row:
+    """Return what the simulator knows of the fitted subjects. `origin` is their number in `subjects`, or NaN."""
+    columns = {name: column[subjects] for name, column in truth.columns(layout).items()} | exposures
     if origin is None:
         return columns
     absent, index = np.isnan(origin), np.nan_to_num(origin).astype(np.int64)
@@ -154,9 +153,10 @@ class Rows:
             lengths = [len(block["ID"]) for _, block in blocks]
             owners: Ints = np.repeat(np.array([owner for owner, _ in blocks], dtype=np.int64), lengths)
             blank = np.full(max(lengths, default=0), np.nan)
+            rows, blanks = [block for _, block in blocks], [blank[:n] for n in lengths]
             columns = {name: fits[name].take(owners) for name in KEY}
             for name, kind in list(self._types[table].items())[len(KEY) :]:
-                parts = [b[name] if name in b else blank[:n] for (_, b), n in zip(blocks, lengths, strict=True)]
+                parts = list(map(dict.get, rows, repeat(name), blanks))
                 if kind == "string":
                     columns[name] = pa.array([str(label) for part in parts for label in part], kind)
                 else:

@@ -1,0 +1,1 @@
+"""Compiled code that puts rows into an event table."""
