@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -222,7 +223,8 @@ def _status(model: Model, point: Point, check: Uncertainty) -> tuple[str, str]:
         return "failed", "Laplace's approximation breaks down: a subject's likelihood is flat at its mode. Try exact."
 
     def names(end: int) -> str:
-        return ", ".join(model.names[k] for k in model.free.nonzero()[0][point.ends == end])
+        free = compress(model.names, model.free.tolist())
+        return ", ".join(name for name, own in zip(free, point.ends.tolist(), strict=True) if own == end)
 
     if point.outcome == state.AT_EDGE:
         return "failed", AT_EDGE.format(names(state.AGAINST_EDGE) or "the parameters")

@@ -1,16 +1,22 @@
 """Normalised prediction distribution errors (Brendel et al. 2006): each observation's rank among simulated ones."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 from statistics import NormalDist
 
 import numpy as np
 from numpy.random import Generator
 
 from simest.arrays import Floats, Ints
+from simest.data import Dataset
+from simest.data.stacks import stacked
 from simest.errors import ModelError
 from simest.kernels.binding import Binding
 from simest.model import Model
 from simest.model.graph import ZERO, Evaluator
 from simest.simulation import draw
+from simest.simulation.simulated_dataset import MANY_ROWS
 
 SAMPLES, SAMPLES_PER_ROW = 1000, 5  # the second is per observation of the longest subject, whose covariance they give
 MOST_NUMBERS = 10_000_000  # held at once. Larger data take several passes.
@@ -50,8 +56,7 @@ def _datasets(model: Model, binding: Binding, rows: Ints, samples: int) -> Float
     endpoints = [(own, binding.endpoint_rows(key)[rows]) for key, own in model.structure.endpoints.items()]
     tests = [(Evaluator([own.censored]), among) for own, among in endpoints if own.censored is not ZERO]
     values, sides = np.empty((samples + 1, len(rows))), np.zeros((samples + 1, len(rows)), np.int8)
-    for k in range(samples + 1):
-        drawn = draw(model, data, rng).columns if k else {"DV": data.columns["DV"]}
+    for k, drawn in enumerate(chain([{"DV": data.columns["DV"]}], _drawn(model, data, samples, rng))):
         values[k] = drawn["DV"][rows]
         for test, among in tests:
             known = {name: drawn.get(data.find(name) or name, own)[rows] for name, own in binding.columns.items()}
@@ -63,6 +68,16 @@ def _datasets(model: Model, binding: Binding, rows: Ints, samples: int) -> Float
                 values[:, among] = np.log(values[:, among])
     values[sides > 0], values[sides < 0] = -np.inf, np.inf
     return np.ascontiguousarray(values.T)
+
+
+def _drawn(model: Model, data: Dataset, count: int, rng: Generator) -> Iterator[dict[str, Floats]]:
+    """Yield the drawn columns of so many datasets. Small ones are drawn many to a table."""
+    copies = min(max((MANY_ROWS - 1) // len(data), 1), count)
+    table = replace(stacked([data] * copies), trials=None) if copies > 1 else data
+    for first in range(0, count, copies):
+        columns = {name: own.reshape(copies, -1) for name, own in draw(model, table, rng).columns.items()}
+        for k in range(min(copies, count - first)):
+            yield {name: own[k] for name, own in columns.items()}
 
 
 def _spread_ties(values: Floats, quantiles: Floats, rng: Generator) -> None:

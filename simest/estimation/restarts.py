@@ -1,7 +1,9 @@
 """The search as a whole: one descent, restarts of the EBEs, and further starts where the result looks doubtful."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from simest.estimation.optimiser.driver import Optimiser, Point
 from simest.model import Model
 
 MOST_ROUNDS = 4  # of finding lower modes and searching on from them
+MOST_STARTS = 20  # that are made unasked
 BETTER = 1e-3  # an OFV must be this much lower to count as another optimum
 SAME = 1e-4
 SHARES = (0.04, 0.96, 0.5, 0.15, 0.85, 0.015, 0.985, 0.3, 0.7)  # a small class may sit in either tail
@@ -26,12 +29,12 @@ def search(optimiser: Optimiser, model: Model, values: Floats, starts: int | Non
         return optimiser.point()
     multistart = _Multistart(optimiser, starts)
     wanted, tried = multistart.called_for(model) if starts is None else max(starts - 1, 2 * (starts == 1)), 0
-    rng = np.random.default_rng(0) if wanted else None
-    while rng and tried < wanted:
+    uniforms = iter(_uniforms(2 * len(values) * max(wanted, MOST_STARTS)))
+    while tried < wanted:
         centre = multistart.best.published[: len(values)] if math.isfinite(multistart.best.ofv) else values
-        start, tried = _start(model, values, centre, tried, rng), tried + 1
+        start, tried = _start(model, values.tolist(), centre.tolist(), tried, uniforms), tried + 1
         if multistart.improves(start, BETTER) and starts is None:
-            wanted = max(wanted, min(tried + 2, 20), multistart.called_for(model))
+            wanted = max(wanted, min(tried + 2, MOST_STARTS), multistart.called_for(model))
     for start, fall in twin_starts(optimiser, model, values, multistart.best) if starts != 1 else ():
         if multistart.improves(start, fall):
             multistart.best.has_flipped = True
@@ -161,34 +164,40 @@ def _is_sound(point: Point) -> bool:
     return point.outcome == state.SETTLED and not point.are_classes_alike
 
 
-def _start(model: Model, given: Floats, best: Floats, turn: int, rng: np.random.Generator) -> Floats:
+@lru_cache(maxsize=64)
+def _uniforms(count: int) -> list[float]:
+    return list(np.random.default_rng(0).random(count).tolist())
+
+
+def _start(model: Model, given: list[float], best: list[float], turn: int, uniforms: Iterator[float]) -> Floats:
     """Return a new start. A mixture's keeps the best values but for its classes; others scatter every value."""
-    thetas = len(model.thetas)
-    factors = np.exp(rng.uniform(-0.7, 0.7, len(given)))
-    variances = np.where(best > 0.1 * given, best, given)
-    start = np.concatenate([(given if turn % 2 else best)[:thetas], variances[thetas:]])
-    if turn % 2:  # a theta that ran off toward infinity may have begun beyond the last ridge
-        factors[:thetas] *= np.where((given > 0) & (best > 50 * given), 0.1, 1)[:thetas]
+    thetas, lower, upper = len(model.thetas), model.lower.tolist(), model.upper.tolist()
+    logs = [1.4 * next(uniforms) - 0.7 for _ in given]
+    variances = [own if own > 0.1 * first else first for own, first in zip(best, given, strict=True)]
+    start = (given if turn % 2 else best)[:thetas] + variances[thetas:]
+    for k in range(thetas if turn % 2 else 0):
+        if 0 < 50 * given[k] < best[k]:  # a theta that ran off toward infinity may have begun beyond the last ridge
+            logs[k] += math.log(0.1)
     if model.mixtures and turn % 10 < len(SHARES):
         acting, shares = ([model.index[name] for name in names] for names in class_thetas(model.structure))
-        start[:thetas], factors[:] = best[:thetas], 1
-        start[acting] = given[acting]
-        factors[acting] = np.exp(rng.uniform(-0.5, 0.5, len(acting)))
+        start[:thetas], logs = best[:thetas], [0.0] * len(given)
+        for at in acting:
+            start[at], logs[at] = given[at], next(uniforms) - 0.5
         for at in shares:
-            share, width = (
-                SHARES[turn % 10] if len(shares) == 1 else rng.uniform(0.05, 0.95),
-                model.upper[at] - model.lower[at],
-            )
-            start[at] = model.lower[at] + share * width if math.isfinite(width) else math.log(share / (1 - share))
-    # A theta that may be negative is taken to be a logarithm or an effect, unless it is far from 0.
-    additive = (model.lower < 0) & (abs(start) < 10)
-    moved = np.where(additive, start + np.log(factors) * np.minimum(abs(start) + 0.2, 1), start * factors)
-    moved = np.where(
-        moved <= model.lower,
-        (start + model.lower) / 2,
-        np.where(moved >= model.upper, (start + model.upper) / 2, moved),
-    )
-    moved = np.where(model.free, moved, given)
+            share, width = SHARES[turn % 10] if len(shares) == 1 else 0.05 + 0.9 * next(uniforms), upper[at] - lower[at]
+            start[at] = lower[at] + share * width if math.isfinite(width) else math.log(share / (1 - share))
+    moved = [
+        _scattered(own, by, low, high) if is_free else first
+        for own, by, low, high, is_free, first in zip(
+            start, logs, lower, upper, model.free.tolist(), given, strict=True
+        )
+    ]
     for at, i, j in model.pairs:
         moved[at] = given[at] * math.sqrt(moved[i] * moved[j] / (given[i] * given[j] or 1))
-    return moved
+    return np.array(moved)
+
+
+def _scattered(value: float, by: float, lower: float, upper: float) -> float:
+    """A theta that may be negative is taken to be a logarithm or an effect, unless it is far from 0."""
+    moved = value + by * min(abs(value) + 0.2, 1) if lower < 0 and abs(value) < 10 else value * math.exp(by)
+    return (value + lower) / 2 if moved <= lower else (value + upper) / 2 if moved >= upper else moved

@@ -3,7 +3,7 @@
 import ctypes
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -196,23 +196,30 @@ class Optimiser:
         """Choose each parameter's scale and limits, for a search that starts at `values`."""
         if (setting := (model, (values > LEAST_START).tobytes())) == self._setting:
             return
-        self._setting, arrays = setting, self.arrays
-        arrays["places"][:] = places = np.flatnonzero(model.free)
-        for k, place in enumerate(places):
-            lower, upper = model.lower[place], model.upper[place]
-            if place >= len(model.thetas):
-                kind, lower, upper = state.DEVIATION if lower == 0 else state.LOADING, -math.inf, math.inf
-            elif lower >= 0 and upper > 1 and values[place] > LEAST_START:
-                kind, lower, upper = state.LOGARITHM, math.log(lower) if lower else -700, min(math.log(upper), 700)
-            else:
-                margin = INSIDE * min(upper - lower, max(abs(model.values[place]), 1))
-                at_zero = margin if upper - lower <= 1 else LEAST_START  # the unit, and so what is small, is not known
-                kind, lower, upper = (
-                    state.LINEAR,
-                    lower + margin if lower else at_zero,
-                    upper - margin if upper else -at_zero,
-                )
-            arrays["kinds"][k], arrays["lower"][k], arrays["upper"][k] = kind, lower, upper
+        self._setting = setting
+        for name, own in zip(("places", "kinds", "lower", "upper"), _bounds(*setting), strict=True):
+            self.arrays[name][:] = own
+
+
+@lru_cache(maxsize=256)
+def _bounds(model: Model, are_positive: bytes) -> tuple[Floats, ...]:
+    """Return the free parameters' places, scales, and limits on those scales."""
+    rows, thetas = [], len(model.thetas)
+    columns = (own.tolist() for own in (model.free, model.lower, model.upper, model.values))
+    for place, (is_free, lower, upper, value) in enumerate(zip(*columns, strict=True)):
+        if not is_free:
+            continue
+        if place >= thetas:
+            rows.append((place, state.DEVIATION if lower == 0 else state.LOADING, -math.inf, math.inf))
+        elif lower >= 0 and upper > 1 and are_positive[place]:
+            rows.append((place, state.LOGARITHM, math.log(lower) if lower else -700, min(math.log(upper), 700)))
+        else:
+            margin = INSIDE * min(upper - lower, max(abs(value), 1))
+            at_zero = margin if upper - lower <= 1 else LEAST_START  # the unit, and so what is small, is not known
+            rows.append(
+                (place, state.LINEAR, lower + margin if lower else at_zero, upper - margin if upper else -at_zero)
+            )
+    return tuple(np.array(rows, float).reshape(-1, 4).T)
 
 
 def table_of(packed: Packed, records: Floats, first_mode: int, loadings: Floats, etas: int, modes: int) -> Floats:
