@@ -74,6 +74,7 @@ def _start_here(stack: ExitStack, address: str) -> None:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps every server on loopback
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
+        "RAY_worker_niceness": "0",  # at Ray's 15, a busy machine would leave the actors almost no CPU
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }

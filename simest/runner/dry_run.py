@@ -106,8 +106,8 @@ def _report_seconds(targets: list[Target], trials: dict[Backlog, Trial]) -> floa
         with opened(copies, confirm=lambda _: None) as stores:
             for job in (own.job for own in stores.values() if own.job.study in rows):
                 job.writer.commit(0, job.study.fit_names, [rows[job.study]])
+        store_predictions(copies)
         with suppress(Exception):  # so few rows may not bear an analysis, which says nothing against the study
-            store_predictions(copies)
             write_report(folder)
     return time.perf_counter() - began
 

@@ -18,6 +18,7 @@ from simest.study import Replicator, Request, Study
 
 FEWEST_SCENARIOS = 8  # tried even past the budget, up to ten times that: a grid's costs can differ a hundredfold
 MOST_VISITS = 32  # scenarios among which the budget is shared
+GROWTH = 8  # of the datasets that are made together, from one call to the next
 THREAD_SHARE = 0.15  # of the budget, for the trial of threads
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples cover a grid evenly, wherever the trial stops
 
@@ -47,12 +48,15 @@ def trial_of(study: Study, budget: float, threads: int, compiling: Compiling) ->
 
     count, costs, spent = study.scenario_count, list[float](), 0.0
     for index in _spread(count):
-        # A scenario's first dataset pays for its set-up. The others are cheaper together than one by one.
-        first = seconds_for(index, range(1))
-        more = min(study.replicates - 1, int(budget / min(count, MOST_VISITS) / first))
-        others = seconds_for(index, range(1, 1 + more)) if more else 0.0
-        costs.append(first + (study.replicates - 1) * (others / more if more else first))
-        spent += first + others
+        # A scenario's first dataset pays for its set-up, and the others are cheaper the more are made together.
+        done, own, each, more = 0, 0.0, 0.0, 1
+        while more > 0:
+            seconds = seconds_for(index, range(done, done + more))
+            done, own, each = done + more, own + seconds, seconds / more
+            affordable = int((budget / min(count, MOST_VISITS) - own) / each)
+            more = min(study.replicates - done, GROWTH * more, affordable if affordable >= more else 0)
+        costs.append(own + (study.replicates - done) * each)
+        spent += own
         if spent > budget * (1 if len(costs) >= FEWEST_SCENARIOS else 10):
             break
 

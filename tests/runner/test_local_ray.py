@@ -93,7 +93,7 @@ study = simest.Study(
     factors={"N": [8]},
     design="rich",
     transforms=[drop_some],
-    statistics={"half": halved, "process": lambda fit: os.getpid()},
+    statistics={"half": halved, "process": lambda fit: os.getpid(), "nice": lambda fit: os.nice(0)},
     replicates=12,
 )
 for workers in (0, 2):
