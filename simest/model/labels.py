@@ -48,12 +48,18 @@ class Labels:
         return self.label(name, default) + (f" ({unit})" if (unit := self.unit(name)) else "")
 
     def worded(self, text: str) -> str:
-        """Return a message with labels in place of names.
+        """Return a message with labels in place of names. A name that reads as a word is replaced only in a list.
 
-        >>> Labels({"TVCL": {"label": "Clearance"}}).worded("TVCL is on its bound.")
-        'Clearance is on its bound.'
+        >>> Labels({"TVV": {"label": "Volume"}, "bound": {"label": "Binding"}}).worded("At a bound: TVV, bound.")
+        'At a bound: Volume, Binding.'
         """
-        return re.sub(r"\w+", lambda word: word[0] if word[0] in _COLUMNS else self.label(word[0]), text)
+
+        def replaced(found: re.Match[str]) -> str:
+            is_listed = text.endswith((": ", ", "), 0, found.start()) and text.startswith((",", "."), found.end())
+            is_word = re.fullmatch(r"A|[A-Za-z][a-z]+|a", name := found[0])
+            return name if name in _COLUMNS or (is_word and not is_listed) else self.label(name)
+
+        return re.sub(r"\w+", replaced, text)
 
     def endpoint(self, dvid: float | None) -> str:
         """Return the name under which an endpoint is labelled."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,8 +15,8 @@ from simest.documents import Rule, flag, mapping, merged, plain
 from simest.errors import ModelError, suggest
 from simest.methods import METHODS
 from simest.model.graph import Evaluator, variables
-from simest.model.labels import Labels, clean_label, gathered, outliving
-from simest.model.model_file import COVARIANCES, Estimation, Refusals, Sections
+from simest.model.labels import KEYS, Label, Labels, clean_label, gathered, outliving
+from simest.model.model_file import COVARIANCES, Epsilon, Estimation, Eta, Refusals, Sections, Theta
 from simest.model.parameters import SPREADS, clean_random, clean_theta, read_covariance
 from simest.model.priors import read_priors
 from simest.model.structure import Equations, Structure
@@ -217,8 +218,18 @@ def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     """Return `base` with `changes`: a mapping updates a mapping, None drops an entry, anything else replaces it."""
     rules: dict[str, Rule] = dict.fromkeys(NAMED_SECTIONS, partial(merged, rest=_merge_entry))
     rules |= {"theta": partial(merged, rest=_merge_theta), "eta": _merge_random, "epsilon": _merge_random}
+    _check_commas(changes)
     changes = gathered(dict(changes))
     return dict(merged(outliving(base, changes), changes, **rules))
+
+
+def _check_commas(changes: Mapping[str, Any]) -> None:
+    """Refuse what YAML makes of `{label: Volume, central}`: a key with no value, which a merge would skip."""
+    for section, kind in (("theta", Theta), ("eta", Eta), ("epsilon", Epsilon), ("labels", Label)):
+        for name, entry in entries.items() if isinstance(entries := changes.get(section), Mapping) else ():
+            for before, key in pairwise(entry) if isinstance(entry, Mapping) else ():
+                if before in KEYS and entry[key] is None and key not in kind.__optional_keys__:
+                    raise ModelError(f"A comma ends the {before} of {section}.{name} before '{key}'. Put it in quotes.")
 
 
 def _merge_entry(old: object, new: object) -> object:

@@ -73,7 +73,7 @@ class Page:
         """Lead with the first few parameters, each with its estimate and its two limits."""
         lines = [
             f"{self.labels.label(name)}: {shown(value)} {self.labels.unit(name)}".strip()
-            + f" ({shown(low)} to {shown(high)})"
+            + f" ({shown(low)}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{shown(high)})"
             for name, value, low, high in rows[:MAX_ESTIMATES]
         ]
         more = [f"The table below has {len(rows) - len(lines)} more."] * (len(rows) > len(lines))

@@ -96,3 +96,15 @@ def test_a_label_goes_with_what_it_names():
     changes = {"theta": {"TVKA": None}, "define": {"KA": 1}, "observe": "log(central / V) + eps"}
     labels = simest.load_model({"extends": "oral1"} | changes).labels
     assert [labels.with_unit(name) for name in ("TVCL", "TVKA", "DV")] == ["Clearance (L/h)", "TVKA", "DV"]
+
+
+@pytest.mark.parametrize("section", ["theta", "labels"])
+def test_a_comma_does_not_cut_a_label_short(tmp_path, section):
+    (path := tmp_path / "model.yaml").write_text(f"extends: oral1\n{section}:\n  TVV: {{label: Volume, central}}")
+    with pytest.raises(simest.ModelError, match=f"comma ends the label of {section}.TVV before 'central'"):
+        simest.load_model(path)
+
+
+def test_a_message_gets_labels_for_its_names_and_not_for_its_words():
+    labels = simest.load_model(LABELLED | {"labels": {"eps": "Noise", "bound": "Binding"}}).labels
+    assert labels.worded("A fit is at a bound: A, eps. DV is 0.") == "A fit is at a bound: Baseline, Noise. DV is 0."

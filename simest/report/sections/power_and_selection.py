@@ -119,7 +119,7 @@ def _definition(layout: Layout, name: str) -> str:
                 return f"it passes {named(rest)}"
             if prefix in ("lower", "upper") and rest in layout.results.estimands:
                 return f"the {prefix} {100 * criterion.level:g}% limit of {named(rest)}"
-            return named(word[0])
+            return layout.worded(word[0]) if word[0].isalpha() else named(word[0])
 
         return f"A trial passes {named(name)} when {re.sub(r'\w+', in_words, criterion.wording)}."
     test = settings.tests[name]

@@ -96,7 +96,7 @@ def _transforms(spec: Document, labels: Labels) -> Iterator[str]:
 
 
 def _step(step: Document, labels: Labels) -> str:
-    match step:
+    match {kind: _stated(options) for kind, options in _stated(step).items()}:
         case {"python": _}:
             return "a Python function"
         case {"censor": {"limit": limit, **rest}} if rest.keys() <= {"method"}:
@@ -105,11 +105,15 @@ def _step(step: Document, labels: Labels) -> str:
         case {"drop": {"columns": columns}}:
             return f"the columns {_listing(map(str, listed(columns)))} are dropped"
         case {"drop": {**rule}}:
-            return _listing(f"{kind} with {_text(text)} are dropped" for kind, text in rule.items() if text is not None)
+            return _listing(f"{kind} with {_text(text)} are dropped" for kind, text in rule.items())
         case {"resample": options} if not (options or {}).get("subjects"):
             strata = _listing(map(labels.label, listed((options or {}).get("stratify"))))
             return "the subjects are drawn with replacement" + f", within strata of {strata}" * bool(strata)
     return _text(step)
+
+
+def _stated(entry: Any) -> Any:
+    return {key: own for key, own in entry.items() if own is not None} if isinstance(entry, Mapping) else entry
 
 
 def _amount(value: object, name: str, labels: Labels) -> str:
@@ -121,7 +125,7 @@ def _covariate(name: str, value: Any, labels: Labels) -> str:
         case {"uniform": [low, high], **rest} if not rest:
             return f"{labels.label(name)} evenly from {_text(low)} to {_amount(high, name, labels)}"
         case {"bernoulli": float(share), **rest} if not rest:
-            return f"{labels.label(name)} 1 in {100 * share:.4g}%"
+            return f"{labels.label(name)} = 1 for {100 * share:.4g}% of subjects"
         case int() | float():
             return f"{labels.label(name)} {_amount(value, name, labels)}"
     return f"{labels.with_unit(name)} {_text(value)}"
