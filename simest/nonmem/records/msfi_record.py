@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from simest.errors import ModelError
-from simest.nonmem.records.control_stream import Stream, read_lines, read_stream
+from simest.nonmem.records.control_stream import Option, Stream, read_lines, read_stream
 
 _PARAMETERS = ("THETA", "OMEGA", "SIGMA")
 _NO_BEARING = ("NORESCALE", "RESCALE", "NPOPETAS", "POPETAS", "NOMSFTEST", "MSFTEST", "VERSION", "NEW")
@@ -12,11 +12,11 @@ _NO_BEARING = ("NORESCALE", "RESCALE", "NPOPETAS", "POPETAS", "NOMSFTEST", "MSFT
 def inherit_parameters(stream: Stream, estimates: Path | None) -> tuple[Path, Stream]:
     """Give the stream the earlier run's parameter records. Return the file of final values, and the stream it is of."""
     line = stream.first("MSFI")
-    file, *options = [*stream.all("MSFI")[0].words()] or [None]
+    file, *options = [*stream.all("MSFI")[0].words()] or [Option("", "", line)]
     for option in options:
-        if option and not option.among(_NO_BEARING):
+        if not option.among(_NO_BEARING):
             raise option.unsupported("MSFI")
-    path = stream.path.parent / _plain(file.word if file else "")
+    path = stream.path.parent / _plain(file.word)
     candidates = (own for own in sorted(path.parent.glob("*")) if own.suffix.lower() in (".mod", ".ctl", ".lst"))
     writers = {own.stem: earlier for own in candidates if (earlier := _writer(own, path.name))}
     if len(writers) != 1 or any(map(stream.all, _PARAMETERS)):
