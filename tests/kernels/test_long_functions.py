@@ -19,9 +19,9 @@ def test_functions_that_are_compiled_in_pieces_give_the_same_fit(monkeypatch):
     assert found.values == pytest.approx(expected.values, rel=1e-9)
 
 
-@pytest.mark.parametrize("method", ["focei", "laplace"])
-def test_many_effects_give_the_likelihood_of_a_linear_mixed_model(method):
-    count, rng = 17, np.random.default_rng(4)
+@pytest.mark.parametrize(("method", "count"), [("focei", 23), ("laplace", 15)])
+def test_many_effects_give_the_likelihood_of_a_linear_mixed_model(method, count):
+    rng = np.random.default_rng(4)
     spec = {
         "theta": {"MEAN": 3.0},
         "eta": {"own": {"var": 0.4}, "trend": {"var": 0.2}, "visit": {"var": 0.3, "per": "OCC"}},

@@ -52,22 +52,37 @@ def _recipe(op: str, width: int) -> tuple[str, list[str]]:
 
 @cache
 def _dot_loop(width: int) -> str:
-    """Return a function that sums an even number of products, in two sums that the processor runs side by side."""
-    floats, sums, steps = f"<{width} x double>", [], []
-    for k in range(2):
-        sums.append(f"%sum{k} = phi {floats} [zeroinitializer, %start], [%new{k}, %loop]")
-        for run in "ab":
-            steps.append(f"%at.{run}{k} = getelementptr double, ptr %{run}, i64 %k{k}")
-            steps.append(f"%{run}{k} = load {floats}, ptr %at.{run}{k}")
-        steps.append(f"%product{k} = fmul contract {floats} %a{k}, %b{k}")
-        steps.append(f"%new{k} = fadd contract {floats} %sum{k}, %product{k}")
-        steps.append(f"%k{k + 1} = add i64 %k{k}, {WIDTH}")
-    head = f"define internal {floats} @dot.{width}(ptr %a, ptr %b, i64 %end) nounwind memory(argmem: read) {{"
-    start = ["start:", "br label %loop", "loop:", "%k0 = phi i64 [0, %start], [%k2, %loop]"]
-    end = ["%more = icmp ult i64 %k2, %end", "br i1 %more, label %loop, label %done", "done:"]
-    return "\n".join(
-        [head, *start, *sums, *steps, *end, f"%sum = fadd {floats} %new0, %new1", f"ret {floats} %sum", "}"]
-    )
+    """Return a function that sums two or more products, in two sums that the processor runs side by side."""
+    floats = f"<{width} x double>"
+
+    def product(name: str, at: str) -> str:
+        return f"""
+            %at.a{name} = getelementptr double, ptr %a, i64 {at}
+            %at.b{name} = getelementptr double, ptr %b, i64 {at}
+            %a{name} = load {floats}, ptr %at.a{name}
+            %b{name} = load {floats}, ptr %at.b{name}
+            %product{name} = fmul contract {floats} %a{name}, %b{name}"""
+
+    return f"""define internal {floats} @dot.{width}(ptr %a, ptr %b, i64 %end) nounwind memory(argmem: read) {{
+        start: {product("0", "0")}
+            %first = and i64 %end, {WIDTH}
+            %is_even = icmp eq i64 %first, 0
+            %odd = select i1 %is_even, {floats} zeroinitializer, {floats} %product0
+            br label %loop
+        loop:
+            %k1 = phi i64 [%first, %start], [%next, %loop]
+            %sum1 = phi {floats} [%odd, %start], [%new1, %loop]
+            %sum2 = phi {floats} [zeroinitializer, %start], [%new2, %loop]
+            %k2 = add i64 %k1, {WIDTH} {product("1", "%k1")} {product("2", "%k2")}
+            %new1 = fadd contract {floats} %sum1, %product1
+            %new2 = fadd contract {floats} %sum2, %product2
+            %next = add i64 %k2, {WIDTH}
+            %more = icmp ult i64 %next, %end
+            br i1 %more, label %loop, label %done
+        done:
+            %sum = fadd {floats} %new1, %new2
+            ret {floats} %sum
+    }}"""
 
 
 class Modules:

@@ -10,6 +10,7 @@ from simest.model.graph import ONE, ZERO, Expr, less, node, total
 Vector = Sequence[Expr]
 Matrix = Sequence[Vector]
 LOOPED = 14  # from so many products on, a loop takes less code, and no more time
+LARGE = 24  # in a matrix of this size, even the short sums are loops
 
 
 def magnitude(x: Expr) -> Expr:
@@ -21,18 +22,17 @@ def dot(a: Vector, b: Vector) -> Expr:
     return total(x * y for x, y in zip(a, b, strict=True) if x is not ZERO and y is not ZERO)
 
 
-def long_dot(a: Vector, b: Vector) -> Expr:
+def long_dot(a: Vector, b: Vector, size: int = 0) -> Expr:
     """Return `dot`, as a loop if it is long. It has no derivative, and pays where its vectors serve many times.
 
     A vector is a `run` node, of its last entry and the run before that. So a vector that grows is stored only once.
+    `size` is that of the matrix.
     """
     used = [k for k, (x, y) in enumerate(zip(a, b, strict=True)) if x is not ZERO and y is not ZERO]
-    if len(used) < LOOPED or 2 * len(used) < used[-1] - used[0]:
+    if len(used) < (LOOPED if size < LARGE else 3) or 2 * len(used) < used[-1] - used[0]:
         return total(a[k] * b[k] for k in used)
-    count = (used[-1] + 1 - used[0]) // 2 * 2
-    end = used[0] + count
-    looped = node("dot", (run_of(tuple(a[:end])), run_of(tuple(b[:end]))), (used[0], count))
-    return looped + a[end] * b[end] if end == used[-1] else looped
+    end = used[-1] + 1
+    return node("dot", (run_of(tuple(a[:end])), run_of(tuple(b[:end]))), (used[0], end - used[0]))
 
 
 @lru_cache(maxsize=4096)
@@ -85,9 +85,9 @@ class Factors:
         for i, row in enumerate(matrix):
             scaled: list[Expr] = []
             for j in range(i):
-                scaled.append(row[j] - long_dot(scaled, lower[j]))
+                scaled.append(row[j] - long_dot(scaled, lower[j], len(matrix)))
             lower.append([entry * scale for entry, scale in zip(scaled, scales, strict=True)])
-            scales.append(1 / (row[i] - long_dot(scaled, lower[i])))
+            scales.append(1 / (row[i] - long_dot(scaled, lower[i], len(matrix))))
         return cls(lower, scales)
 
     @property
@@ -105,7 +105,7 @@ class Factors:
     def solve(self, right: Vector) -> list[Expr]:
         result: list[Expr] = []
         for row, value in zip(self.lower, right, strict=True):
-            result.append(value - dot(row, result))
+            result.append(value - long_dot(row, result))
         for i in reversed(range(len(result))):
             later = total(self.lower[j][i] * result[j] for j in range(i + 1, len(result)))
             result[i] = result[i] * self.scales[i] - later
@@ -113,11 +113,13 @@ class Factors:
 
     def inverse(self) -> list[list[Expr]]:
         """Return W' W / D, where W is the inverse of L."""
-        columns = []
-        for j in range(len(self.scales)):
+        columns, size = [], len(self.scales)
+        for j in range(size):
             column = [*[ZERO] * j, ONE]
             for row in self.lower[j + 1 :]:
-                column.append(-long_dot(row, column))
+                column.append(-long_dot(row, column, size))
             columns.append(column)
         scaled = [[entry * scale for entry, scale in zip(own, self.scales, strict=True)][::-1] for own in columns]
-        return mirrored([[long_dot(own, other[::-1]) for other in columns[: i + 1]] for i, own in enumerate(scaled)])
+        return mirrored(
+            [[long_dot(own, other[::-1], size) for other in columns[: i + 1]] for i, own in enumerate(scaled)]
+        )
