@@ -143,14 +143,12 @@ def confirm_ebes(optimiser: Optimiser, restart: int) -> bool:
     """Search on until no subject has a lower mode than the one in use. Return whether many had."""
     lowered = 0
     for done in range(MOST_ROUNDS + 1):
-        before = optimiser.search.ofv
+        was_finite = math.isfinite(optimiser.search.ofv)
         optimiser.act(restart)
-        if abs(optimiser.search.ofv - before) < SAME:  # as where the subjects hardly belong to those modes' classes
-            optimiser.search.improved = 0
         if not (optimiser.search.improved and math.isfinite(optimiser.search.ofv)):
             break
         lowered += optimiser.search.improved
-        if done < MOST_ROUNDS or not math.isfinite(before):
+        if done < MOST_ROUNDS or not was_finite:
             optimiser.act(state.RESUME)
     return lowered >= 0.003 * optimiser.search.subject_count
 

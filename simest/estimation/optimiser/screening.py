@@ -14,9 +14,10 @@ from simest.kernels.simd.memory import WIDTH, Lanes, Mask, Run
 
 STRETCH = 8  # the most blocks for which one of sentinels stands
 TELLING = 30.0  # a second mode that is higher by more than this is no sign of a lower one in others
-# The grounds for doubt: an eta far out, a wide mode, large scores, and a high inner objective. The last alone counts
-# in the classes to which a subject hardly belongs.
-FAR, WIDE, INFLUENTIAL, HIGH, GROUND_COUNT = range(5)
+# The grounds for doubt: an eta far out, a narrow or a wide mode, large scores, and a high inner objective. The last
+# alone counts in the classes to which a subject hardly belongs. Twins lie mostly beside the narrowest modes.
+FAR, NARROW, WIDE, INFLUENTIAL, HIGH = range(5)
+GROUNDS = (NARROW, FAR, HIGH, WIDE, NARROW, INFLUENTIAL, NARROW, FAR)
 
 
 @compiled
@@ -74,7 +75,7 @@ def _choose(s: Search, first: int, stop: int, group: int) -> int:
             total += where(record[PROBABILITY] > 0.01, record[SCORES + k] * record[SCORES + k], 0.0)
         s.work[k] = 1.0 / (lane_sum(total) + 1e-300)
     for chosen in range(WIDTH):
-        ground, most, s.sentinels[chosen] = (first + chosen) % GROUND_COUNT, -INFINITY, -1
+        ground, most, s.sentinels[chosen] = GROUNDS[(first + chosen) % len(GROUNDS)], -INFINITY, -1
         for block in range(first, stop):
             s.anchor[0], doubts = _doubt(s, block, group, ground), numbers_of(s.anchor)
             for earlier in range(chosen):
@@ -93,6 +94,8 @@ def _doubt(s: Search, block: int, group: int, ground: int) -> Lanes:
     m, record, doubt = s.machine, _record(s, block, group), splat(0.0)
     if ground == HIGH:
         doubt = record[INNER]
+    elif ground == NARROW:
+        doubt = record[OFV] - record[INNER]
     elif ground == WIDE:  # a subject with no rows has the widest mode of all, and the surest
         doubt = where(record[OFV] - record[INNER] > 1e-9, record[INNER] - record[OFV], -1e6)
     elif ground == INFLUENTIAL:
