@@ -14,6 +14,7 @@ from simest.errors import DataError, ModelError
 from simest.estimation.covariance import SKIPPED, Uncertainty, uncertainty
 from simest.estimation.exact.exact_optimiser import ExactOptimiser
 from simest.estimation.exact.maximisation import maximise, resume
+from simest.estimation.flip_flop import has_close_twins
 from simest.estimation.input_checks import NO_VARIANCE, checked_binding
 from simest.estimation.label_switching import class_thetas, in_order
 from simest.estimation.missing import Missing, handled
@@ -101,6 +102,7 @@ def evaluate(
     if etas is not None:
         optimiser.start(state.EVALUATE, values, optimiser.records_at(_eta_matrix(optimiser, etas)))
     if (etas is None and starts != 1) or METHODS[method].is_exact:  # an integral needs every mode
+        optimiser.search.expects_other_modes = has_close_twins(optimiser, model)
         optimiser.act(state.RESTART_EBES)
     if isinstance(optimiser, ExactOptimiser):
         optimiser.integrate(optimiser.fine)

@@ -29,6 +29,7 @@ MOST_STEPS = 25
 TO_FASTER, TO_SLOWER = 0.01, 3.84  # the fall in the OFV that is worth a move to faster or to slower absorption
 NEAR = 3.0  # a descent can end on either side of a rate of disposition that is within this factor of absorption's
 ALIKE, APART = 0.88, 1.35  # or between the sides, at such ratios of distribution to absorption. They are drawn apart
+CLOSE = 5.0  # within this factor, the etas take some subjects across
 CRITICAL = 2.2  # the normal deviate of the test for correlation: 1.4% of fits on the right side try the other
 
 
@@ -85,6 +86,15 @@ def _absorption(structure: Structure, traits: Traits) -> _Absorption | None:
         critical,
         np.tril(np.outer(acts & ~absorbs, acts & ~absorbs), -1).ravel() * 1.0,
     )
+
+
+def has_close_twins(optimiser: Optimiser, model: Model) -> bool:
+    """Return whether, at the values last reached, any subject of a one-compartment model may be on either side."""
+    own = _absorption(model.structure, optimiser.binding.traits)
+    if own is None or len(own.states) > 2:
+        return False
+    absorption, outflow = own.outflows(_Typical(model, optimiser.binding, optimiser.kernel.values, 0))
+    return bool(absorption < CLOSE * outflow and outflow < CLOSE * absorption)
 
 
 def twin_starts(optimiser: Optimiser, model: Model, given: Floats, point: Point) -> list[tuple[Floats, float]]:

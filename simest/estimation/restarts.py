@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from simest.arrays import Floats
-from simest.estimation.flip_flop import twin_starts
+from simest.estimation.flip_flop import has_close_twins, twin_starts
 from simest.estimation.label_switching import class_thetas
 from simest.estimation.optimiser import state
 from simest.estimation.optimiser.driver import Optimiser, Point
@@ -27,6 +27,7 @@ def search(optimiser: Optimiser, model: Model, values: Floats, starts: int | Non
     if starts == 1 and not optimiser.search.are_classes_alike:
         confirm_ebes(optimiser, state.RECHECK_EBES)
         return optimiser.point()
+    optimiser.search.expects_other_modes = has_close_twins(optimiser, model)
     multistart = _Multistart(optimiser, starts)
     wanted, tried = multistart.called_for(model) if starts is None else max(starts - 1, 2 * (starts == 1)), 0
     uniforms = iter(_uniforms(2 * len(values) * max(wanted, MOST_STARTS)))

@@ -100,6 +100,7 @@ class Optimiser:
         self._take_up(packed)
         search.subject_count = len(packed.places)
         search.evaluations, search.incumbent_ofv, search.tether_precision = 0, math.inf, 0.0
+        search.expects_other_modes = 0
         self.hire(model, threads, 1)
 
     def _take_up(self, packed: Packed) -> None:

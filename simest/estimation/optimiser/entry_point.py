@@ -98,7 +98,7 @@ def _restart_ebes(s: Search, is_wide: bool) -> None:
     m = s.machine
     move_machine(s, s.x)
     s.tolerance, m.tolerance = 1e-4, 1e-5
-    if is_wide and m.block_count > 2 and m.full.time_size <= 1 and not s.keeps_other_modes:
+    if is_wide and m.block_count > 2 and m.full.time_size <= 1 and not (s.keeps_other_modes or s.expects_other_modes):
         share(s, SCREEN_SENTINELS if s.is_from_zero else SCREEN_ALL)
         if not s.unconfirmed:
             return

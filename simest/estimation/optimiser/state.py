@@ -68,6 +68,7 @@ class Search(Struct):
     known: Run
     offsets: Numbers  # further starts for the modes
     offset_count: int
+    expects_other_modes: int  # so that there is no point in screening for them
     sentinels: Indices  # by lane, the place of a subject who is screened for other modes
     sentinel_rows: Run
     sentinel_starts: Indices
