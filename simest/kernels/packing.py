@@ -121,9 +121,8 @@ def pack(data: Dataset, covariates: list[Floats], groups: list[Floats]) -> Packe
     longest, most_doses = (np.maximum.reduceat(own, blocks[:-1]).tolist() for own in (lengths, doses))
     horizons = horizons_of(data)
     sizes = sum(steps), max(longest), max(most_doses), max(horizons)
-    whole = Packed(
-        rows, starts, members, present, places, source, 0, *sizes, (job.rows, job.block_starts, address_of(present))
-    )
+    own = address_of(rows), address_of(starts), address_of(present)
+    whole = Packed(rows, starts, members, present, places, source, 0, *sizes, own)
     if data.trials is not None:
         whole.trials = _trials(whole, data, trial, blocks, list(zip(steps, longest, most_doses, horizons, strict=True)))
     return whole

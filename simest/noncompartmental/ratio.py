@@ -78,7 +78,8 @@ def ratios_of(values: Floats, treatments: Treatments) -> list[Ratio]:
 
     df = np.where(is_crossover, total(known) - total(is_first & (sizes > 0)[subject]), total(stands_in))
     plain = [centred(np.log(np.where(known, values, 1))), centred(is_test)]
-    columns, rank = [*plain, stands_in * 1.0, *(centred(period == own) * is_within for own in np.unique(period))], 0
+    columns = [*plain, stands_in * 1.0, *(centred(period == own) * is_within for own in np.unique(period))]
+    rank = np.zeros(count)
     while len(columns) > 2:  # Gram-Schmidt, in which an effect that a trial lacks changes nothing of it
         effect = columns.pop()
         norm = total(effect * effect)

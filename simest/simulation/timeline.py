@@ -32,9 +32,9 @@ class Timeline:
 
     def __init__(self, data: Dataset, wanted: Collection[str]) -> None:
         self.data, self._times = data, data.columns["TIME"]
-        cells = {"TIME": 0.0, "EVID": 2.0} | {name: 0.0 for name in DOSE_COLUMNS if name in data.columns}
-        kept = [*cells, *(name for name in data.columns if name.upper() in {*wanted, "CMT"} - {"MDV", "DV"})]
-        self._columns = {name: np.ascontiguousarray(data.columns[name]) for name in kept}
+        cells = {"TIME": 0.0, "EVID": 2.0, "MDV": 1.0} | {name: 0.0 for name in DOSE_COLUMNS if name in data.columns}
+        kept = [*cells, *(name for name in data.columns if name.upper() in {*wanted, "CMT"} - {"DV"})]
+        self._columns = {name: np.ascontiguousarray(data.columns[name]) for name in kept} | {"MDV": np.ones(len(data))}
         self._job = job = Insertion(row_count=len(data), column_count=len(self._columns), set_count=len(cells))
         job.point(offsets=np.ascontiguousarray(data.offsets, np.int64), cells=np.array([*cells.values()]))
         job.point(table=np.array([own.ctypes.data for own in self._columns.values()], np.int64))
@@ -83,5 +83,5 @@ class Timeline:
         entry_point("simulation.insertion", "rows", "insert_rows")(ctypes.addressof(job), before)
         ids, offsets = data.ids[subjects[: job.subject_count]], ends[: job.subject_count + 1]
         columns = dict(zip(self._columns, table[:, : offsets[-1]], strict=True))
-        columns |= {"MDV": np.ones(offsets[-1]), "DV": np.zeros(offsets[-1])}
+        columns["DV"] = columns["MDV"]  # no row is an observation, so any numbers do
         return Dataset(ids, offsets, columns, data.source), places

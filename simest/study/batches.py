@@ -68,7 +68,7 @@ class Batch:
     def stacks(self, tables: Iterable[Dataset]) -> Iterator[tuple[tuple[Dataset, ...], Dataset]]:
         """Yield the groups of these tables that stack, each with its stack. Fits of the same tables share it."""
         groups = defaultdict(list)
-        for data in tables:
+        for data in dict.fromkeys(tables):
             groups[form_of(data) if len(data) < ROWS else data].append(data)
         for group in map(tuple, groups.values()):
             if group not in self._stacks:

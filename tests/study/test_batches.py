@@ -58,6 +58,25 @@ STUDIES = {
         "model": WEIGHTED,
         "design": DOSED | {"covariates": {"WT": {"normal": {"mean": 70, "sd": 45}}}},
     },
+    "an integrated model, on the rows of a file": {
+        "model": "saturable",
+        "design": {
+            "subjects": "N",
+            "data": pd.DataFrame(
+                {
+                    "ID": np.repeat([1, 2, 3], 4),
+                    "TIME": [0, 1, 4, 9, 0, 2, 5, 30, 0, 1, 3, 12],
+                    "AMT": [500, 0, 0, 0] * 3,
+                }
+            ).assign(DV=1.0),
+        },
+        "fits": {"full": {"estimate": False, "starts": 1}},
+    },
+    "a fit that follows another": {
+        "model": "oral1",
+        "design": DOSED,
+        "fits": {"second": {"after": "first", "take": "starts"}, "first": {"starts": 1}},
+    },
     "a crossover by NCA": {
         "model": "oral1",
         "design": DOSED | {"arms": CROSSOVER, "samples": [0.5, 1, 2, 3, 4, 6, 8, 12, 24], "dropout": {"hazard": 0.01}},
