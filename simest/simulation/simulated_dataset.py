@@ -45,9 +45,7 @@ def draw(
 ) -> Draw:
     """Return `data` with its observations drawn from the model, at `values` if given."""
     has_course = bool(titration or model.structure.hazards)
-    if "simulation" in model.refusals:
-        raise ModelError(model.refusals["simulation"])
-    bound = BoundModel(model, data, values, is_bare=has_course or len(data) >= MANY_ROWS)
+    bound = BoundModel(_simulable(model), data, values, is_bare=has_course or len(data) >= MANY_ROWS)
     return _draw_course(bound, rng, titration) if has_course else _draw_rows(bound, rng, added)
 
 
@@ -62,7 +60,13 @@ def draw_stack(model: Model, stack: Dataset, rng: Generators, values: Floats, ad
     """Return what `draw` gives each of some small trials at its row of `values`, unless their kernels differ."""
     if not all(bind(model.structure, stack).typical) or model.at(abs(values).max(axis=0))[0] is not model:
         return None
-    return _draw_rows(BoundModel(model, stack, values), rng, added)
+    return _draw_rows(BoundModel(_simulable(model), stack, values), rng, added)
+
+
+def _simulable(model: Model) -> Model:
+    if "simulation" in model.refusals:
+        raise ModelError(model.refusals["simulation"])
+    return model
 
 
 def _draw_rows(bound: BoundModel, rng: Random, added: Bools | None) -> Draw:
