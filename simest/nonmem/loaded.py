@@ -49,8 +49,8 @@ class Loaded:
 
     def simulating(self) -> Model:
         """Return the model that draws observations as NONMEM would."""
-        if self.obstacle:
-            raise ModelError(self.obstacle)
+        if obstacle := self.obstacle or self.model.refusals.get("simulation"):
+            raise ModelError(obstacle)
         if self.logged is None:
             return self.model
         observe = self.model.spec["observe"]

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import simest
-from simest.errors import ModelError
+from simest.errors import ModelError, SimestError
 from simest.estimation import check
 from simest.model import Model
 from simest.nonmem import read_nonmem
@@ -58,4 +58,6 @@ def test_a_model_that_lacks_the_simulation_code_is_not_simulated(write_stream, r
     line = next(number for number, text in enumerate(path.read_text().split("\n"), 1) if culprit in text)
     with pytest.raises(ModelError, match=f"run.mod, line {line}: .*{re.escape(message)}"):
         simest.simulate(model, data, seed=1)
+    with pytest.raises(SimestError, match=re.escape(message)):
+        simest.Study(model=model, design={"subjects": 5, "doses": [{"amount": 10}], "samples": [1]}, replicates=2)
     check(model, data)
