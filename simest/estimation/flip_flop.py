@@ -33,7 +33,7 @@ CLOSE = 5.0  # within this factor, the etas take some subjects across
 CRITICAL = 2.2  # the normal deviate of the test for correlation: 1.4% of fits on the right side try the other
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Absorption:
     """A model's dosed states near 0, with a first-order depot as the first."""
 
@@ -76,10 +76,11 @@ def _absorption(structure: Structure, traits: Traits) -> _Absorption | None:
     pairs = np.tril(np.outer(acts, acts) & np.logical_or.outer(absorbs, absorbs), -1)
     count = int(pairs.sum())
     critical = count * (1 - 2 / (9 * count) + CRITICAL * math.sqrt(2 / (9 * count))) ** 3 if count else math.inf
+    no_etas = {x: ZERO for x in variables(matrix) if x.label[0] == "eta"}
     return _Absorption(
         [names[x] for x in states],
         Evaluator(matrix),
-        Evaluator([-matrix[0], -matrix[len(states) + 1]]),
+        Evaluator(substitute([-matrix[0], -matrix[len(states) + 1]], no_etas)),
         Evaluator([mean]),
         np.array([structure.thetas.index(name) for name in free if ("theta", name) in used]),
         pairs.ravel() * 1.0,
@@ -88,12 +89,20 @@ def _absorption(structure: Structure, traits: Traits) -> _Absorption | None:
     )
 
 
+def _outflows(own: _Absorption, model: Model, binding: Binding, values: Floats) -> list[float]:
+    """Return the first subject's typical rates. A fit asks twice, mostly at the same values."""
+    key = own, values[: len(model.thetas)].tobytes()
+    if binding.memo.get("outflows", (None,))[0] != key:
+        binding.memo["outflows"] = key, own.outflows(_Typical(model, binding, values, 0))
+    return cast("list[float]", binding.memo["outflows"][1])
+
+
 def has_close_twins(optimiser: Optimiser, model: Model) -> bool:
     """Return whether, at the values last reached, any subject of a one-compartment model may be on either side."""
     own = _absorption(model.structure, optimiser.binding.traits)
     if own is None or len(own.states) > 2:
         return False
-    absorption, outflow = own.outflows(_Typical(model, optimiser.binding, optimiser.kernel.values, 0))
+    absorption, outflow = _outflows(own, model, optimiser.binding, optimiser.kernel.values)
     return bool(absorption < CLOSE * outflow and outflow < CLOSE * absorption)
 
 
@@ -106,7 +115,7 @@ def twin_starts(optimiser: Optimiser, model: Model, given: Floats, point: Point)
     values = point.published[: len(given)]
     is_doubtful = point.dependence.ravel().dot(own.pairs) > own.critical
     if not is_doubtful:
-        absorption, outflow = own.outflows(_Typical(model, binding, values, 0))
+        absorption, outflow = _outflows(own, model, binding, values)
         if not absorption < (outflow if len(own.states) == 2 else APART * outflow):  # distribution is faster than that
             return []
     subjects = np.unique(np.linspace(0, len(binding.data.ids) - 1, PROBES).astype(int))
