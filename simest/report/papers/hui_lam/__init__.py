@@ -1,12 +1,24 @@
 """Hui and Lam (2021): how well a mixture of two clearances is estimated, and its subjects classified."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import product
+
+import pandas as pd
 
 from simest.analysis import Results
 from simest.report import Page
 from simest.report.papers.claims import note_reduced_run
-from simest.report.papers.hui_lam import beyond, detection, headlines, lookup, performance, standard_errors, subjects
-from simest.report.papers.hui_lam.error_formulas import DEFAULT, READINGS, overall
+from simest.report.papers.hui_lam import (
+    beyond,
+    detection,
+    headlines,
+    lookup,
+    performance,
+    selection,
+    standard_errors,
+    subjects,
+)
+from simest.report.papers.hui_lam.error_formulas import DEFAULT, READINGS
 from simest.report.papers.hui_lam.examples import add_examples
 from simest.report.papers.hui_lam.lookup import LookUp, look_up
 
@@ -27,50 +39,54 @@ FULL = {
 def add(page: Page, results: Results) -> None:
     """Add the paper's figures, tables and claims, for those parts that have a kept dataset."""
     note_reduced_run(page, results, FULL)
-    parts = {}
-    for name, part in results.parts.items():
-        if part.store.progress().stored and overall(part, "1")["n"]:
-            parts[name] = part
-        else:
-            page.warnings.append(f"No dataset of the part '{name}' is kept, so the paper's sections leave it out.")
-    databases: dict[str, dict[str, Results]] = {
-        name: {reading: parts[lead + name] for reading, lead in READINGS.items() if lead + name in parts}
-        for name in ("plain", "covariate")
-        if name in parts
-    }
-    if databases:
-        _add_databases(page, databases)
-    if "limit" in parts:
-        headlines.claim_limit(page, parts["limit"], parts.get("plain"))
-    if "covariate" in databases:
-        detection.claim_table(page, databases["covariate"])
+
+    def part(name: str) -> Results | None:
+        own = results.parts.get(name)
+        if own is None or (own.store.progress().stored and own.sql("SELECT 1 FROM fits WHERE kept LIMIT 1").size):
+            return own
+        page.warnings.append(f"No dataset of the part '{name}' is kept, so the paper's sections leave it out.")
+        return None
+
+    defaults = {name: own for name in ("plain", "covariate") if (own := part(name))}
+    if defaults:
+        _add_databases(page, defaults, part)
+    if limit := part("limit"):
+        headlines.claim_limit(page, limit, defaults.get("plain"))
+        limit.release()
     for name, add_section in (("exact", beyond.add_exact), ("starts", beyond.add_starts)):
-        if name in parts:
-            add_section(page, parts[name])
+        if own := part(name):
+            add_section(page, own)
+            own.release()
 
 
-def _add_databases(page: Page, databases: Mapping[str, Mapping[str, Results]]) -> None:
-    defaults = {name: readings[DEFAULT] for name, readings in databases.items()}
-    measured = {
-        name: {reading: headlines.measure(name, own) for reading, own in readings.items()}
-        for name, readings in databases.items()
-    }
-    headlines.add_databases(page, databases)
-    for reading, own in databases.get("plain", {}).items():
-        people = subjects.read(own)
-        measured["plain"][reading] |= headlines.patterns(own, people)
-        if reading == DEFAULT:
-            _add_plain(page, own, people)
-        del people  # before the next are read
+def _add_databases(page: Page, defaults: Mapping[str, Results], part: Callable[[str], Results | None]) -> None:
+    measured: dict[str, dict[str, headlines.Measured]] = {name: {} for name in defaults}
+    totals: dict[str, dict[str, pd.Series]] = {name: {} for name in defaults}
+    datasets, people = {}, {name: subjects.read(own) for name, own in defaults.items()}
+    for (name, default), (reading, lead) in product(defaults.items(), READINGS.items()):
+        if own := default if reading == DEFAULT else part(lead + name):
+            measured[name][reading], totals[name][reading] = headlines.measure(name, own), headlines.totals(name, own)
+            if name == "plain":
+                classes = people[name] if own is default else subjects.read_classes(own)
+                measured[name][reading] |= headlines.patterns(own, classes)
+            else:
+                datasets[reading] = selection.datasets(own)
+            if own is not default:
+                own.release()
+    headlines.add_databases(page, totals, next(iter(defaults.values())).settings.keep_text)
+    if plain := defaults.get("plain"):
+        _add_plain(page, plain, people["plain"])
     if covariate := defaults.get("covariate"):
         page.section("With a covariate", "The same analyses, of the database with a covariate on clearance.")
-        performance.add_unstratified(page, covariate, subjects.read(covariate), "covariate")
+        performance.add_unstratified(page, covariate, people["covariate"], "covariate")
         performance.add_single_factors(page, covariate, "covariate")
-        detection.add_detection(page, covariate)
+        detection.add_detection(page, datasets[DEFAULT])
     standard_errors.add_standard_errors(page, defaults)
     headlines.add_readings(page, measured)
     for name, own in defaults.items():
-        headlines.claim(page, name, own, measured[name])
+        headlines.claim(page, name, own, measured[name], detection.gap_trials(datasets[DEFAULT]) if datasets else {})
+    if datasets:
+        detection.add_trials(page, datasets)
     beyond.add_censoring(page, defaults, {name: readings[DEFAULT] for name, readings in measured.items()})
 
 

@@ -20,10 +20,8 @@ def add_examples(page: Page, results: Results, people: Subjects) -> None:
         "difference of their shares, so a very small class has a large DI wherever it lies.",
     )
     figure, axes = new_figure(1, 2, 2.8, legend=1)
-    datasets = people.datasets
-    for panel, disparity in zip(axes.flat, (45, 90), strict=True):
-        distance = abs(datasets["true_DI"] - disparity) + abs(datasets["n_subjects"] - 40) / 2
-        _draw(panel, results, people, int((distance + 30 * abs(datasets["MIXP1"] - 0.5)).argmin()))
+    for panel, number in zip(axes.flat, people.examples, strict=True):
+        _draw(panel, results, people, number)
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="upper center", ncols=5, borderaxespad=0.1)
     caption = "Figure 1. Densities of log CL. Each arrow moves a subject from the fit with the mixture to that without."
     page.figure(figure, caption, "figure_1")
@@ -52,8 +50,7 @@ def _draw(panel: Axes, results: Results, people: Subjects, number: int) -> None:
     panel.plot(grid, slow + fast, color=_GREEN, label="truth")
     panel.plot(grid, sum(_classes(grid, mix)), color=_BLUE, label="with the mixture")
     panel.plot(grid, _density(grid, pooled["TVCL"], pooled["eta_CL"]), color=_RED, label="without")
-    own = people.columns["dataset"] == number
-    start, end = people.columns["CL"][own], people.columns["CL_NoMix"][own]
+    start, end = people.clearances[number]
     high, low = sum(_classes(start, mix)), _density(end, pooled["TVCL"], pooled["eta_CL"])
     panel.set(xscale="log", xlabel="CL", ylabel="density", ylim=(0, None))
     panel.quiver(start, high, end - start, low - high, angles="xy", scale_units="xy", scale=1, color=GREY, width=0.003)

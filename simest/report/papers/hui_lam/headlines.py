@@ -1,6 +1,7 @@
 """The results that the paper states in its text, and the findings at the top of the page."""
 
 from collections.abc import Mapping
+from functools import cache, partial
 from math import hypot
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from simest.analysis import Results
 from simest.report import NEGATIVE, POSITIVE, Basis, Page, Published, published_text, verdict
 from simest.report.papers import claims
 from simest.report.papers.claims import Estimate
-from simest.report.papers.hui_lam.detection import ALL_FOUR, detected
+from simest.report.papers.hui_lam.detection import detected
 from simest.report.papers.hui_lam.error_formulas import (
     CHANGES,
     DEFAULT,
@@ -23,7 +24,8 @@ from simest.report.papers.hui_lam.error_formulas import (
     overall,
     stratified,
 )
-from simest.report.papers.hui_lam.subjects import Subjects
+from simest.report.papers.hui_lam.selection import ALL_FOUR
+from simest.report.papers.hui_lam.subjects import Classes
 
 
 class Headline(NamedTuple):
@@ -47,6 +49,7 @@ _WORST = {
     f"Errors are worst at small dOFV and large DI: median |{name} error| there, less the worst elsewhere (%)": name
     for name in ("TVCL1", "TVCL2", "CVCL")
 }
+MEAN_GAP = "ln theta_COV, Mix less NoMix: mean"
 _TABLE = "table_1_0.05"
 HEADLINES = {
     "plain": {
@@ -73,7 +76,7 @@ HEADLINES = {
         "Omitting the mixture lowers detection at 0.001: change (points)": Headline(
             f"{detected('without', 0.001)} - {detected('with', 0.001)}", "mean", ALL_FOUR, NEGATIVE, "table_1_0.001"
         ),
-        "ln theta_COV, Mix less NoMix: mean": Headline(_THETA, "mean", ALL_FOUR, -0.006, _TABLE, 0.001),
+        MEAN_GAP: Headline(_THETA, "mean", ALL_FOUR, -0.006, _TABLE, 0.001),
         "ln theta_COV, Mix less NoMix: percentile 2.5": Headline(_THETA, "q2.5", ALL_FOUR, -0.118, _TABLE, 0.001),
         "ln theta_COV, Mix less NoMix: percentile 97.5": Headline(_THETA, "q97.5", ALL_FOUR, 0.091, _TABLE, 0.001),
     },
@@ -90,14 +93,14 @@ _NONMEMS_LOSS = (
 
 def measure(database: str, results: Results) -> Measured:
     """Return each headline of a database."""
-    found = {}
+    found, rows = {}, cache(partial(overall, results))
     for name, headline in HEADLINES[database].items():
-        row = overall(results, headline.formula, headline.where)
+        row = rows(headline.formula, headline.where)
         found[name] = Estimate(row[headline.statistic], row[f"{headline.statistic}_mcse"])
     return found
 
 
-def patterns(results: Results, people: Subjects) -> Measured:
+def patterns(results: Results, people: Classes) -> Measured:
     """Return the two patterns of the plain database that are no single statistic: both are positive in the paper."""
     found = {}
     for text, name in _WORST.items():
@@ -108,7 +111,7 @@ def patterns(results: Results, people: Subjects) -> Measured:
             table[rows].nlargest(1, "median").sum(numeric_only=True, min_count=1) for rows in (corner, ~corner)
         )
         found[text] = Estimate(own["median"] - other["median"], hypot(own["median_mcse"], other["median_mcse"]))
-    row = people.distribution(people.overconfidence).iloc[0]
+    row = people.overconfidence.table().iloc[0]
     return found | {_OVERCONFIDENT: Estimate(row["mean"], row["mean_mcse"])}
 
 
@@ -117,13 +120,14 @@ def _published(database: str, name: str) -> Headline:
     return HEADLINES[database].get(name, Headline("", "", None, POSITIVE, link))
 
 
-def claim(page: Page, database: str, results: Results, readings: Mapping[str, Measured]) -> None:
+def claim(page: Page, database: str, results: Results, readings: Mapping[str, Measured], gap_trials: Measured) -> None:
     """Set a database's headlines beside the paper's, and lead the page with the chief ones."""
     ours = readings[DEFAULT]
     times = overall(results, "1", ALL_FOUR if database == "covariate" else None)["n"] / _PAPERS_KEPT[database]
     for name, estimate in ours.items():
         own = _published(database, name)
         trials = {CHANGES[reading]: found[name] for reading, found in readings.items() if reading != DEFAULT}
+        trials = gap_trials | trials if name == MEAN_GAP else trials
         claims.claim(
             page, name, own.paper, estimate, own.basis, trials=trials, link=own.link, times=times, rounding=own.rounding
         )
@@ -169,7 +173,8 @@ def add_readings(page: Page, measured: Mapping[str, Mapping[str, Measured]]) -> 
     page.table(pd.DataFrame(rows), "The paper's results under each reading", "readings")
 
 
-def _totals(database: str, results: Results) -> pd.Series:
+def totals(database: str, results: Results) -> pd.Series:
+    """Return a database's counts of datasets, of those kept, and of subjects."""
     four = t"count(*) FILTER (kept AND {ALL_FOUR:name} = 1)" if database == "covariate" else t"0"
     return results.sql(
         t"SELECT count(*) AS datasets, count(*) FILTER (kept) AS two, {four} AS four, sum(n_subjects) AS subjects, "
@@ -177,13 +182,13 @@ def _totals(database: str, results: Results) -> pd.Series:
     ).iloc[0]
 
 
-def _share(totals: pd.Series, column: str) -> Estimate:
-    share, count = 100 * totals[column] / totals["datasets"], totals["datasets"]
+def _share(counts: pd.Series, column: str) -> Estimate:
+    share, count = 100 * counts[column] / counts["datasets"], counts["datasets"]
     return Estimate(share, max((share * (100 - share) / count) ** 0.5, claims.least_error(count)))
 
 
-def add_databases(page: Page, databases: Mapping[str, Mapping[str, Results]]) -> None:
-    """Add each database's size under each reading, and how much of it the censoring keeps."""
+def add_databases(page: Page, databases: Mapping[str, Mapping[str, pd.Series]], keep: str) -> None:
+    """Add each database's size under each reading, from its `totals`, and how much of it the rule `keep` keeps."""
     page.section(
         "The databases",
         "Hui KH, Lam TN. CPT Pharmacometrics Syst Pharmacol 2021;10:1564, doi 10.1002/psp4.12726. Its supplements "
@@ -192,11 +197,8 @@ def add_databases(page: Page, databases: Mapping[str, Mapping[str, Results]]) ->
         "Class 1 has the lower clearance.",
     )
     rows = []
-    for name, readings in databases.items():
-        every, (datasets, subjects, percentage) = (
-            {key: _totals(name, own) for key, own in readings.items()},
-            _SIZES[name],
-        )
+    for name, every in databases.items():
+        datasets, subjects, percentage = _SIZES[name]
         count = every[DEFAULT]["datasets"]
         size, times = Estimate(every[DEFAULT]["size"], every[DEFAULT]["spread"] / count**0.5), count / datasets
         text, paper = f"Mean number of subjects, {name} database", round(subjects / datasets, 2)
@@ -204,7 +206,7 @@ def add_databases(page: Page, databases: Mapping[str, Mapping[str, Results]]) ->
         rules = [("both fits", "two", percentage, 1.0)]
         rules += [("all four fits", "four", round(100 * _KEPT_FOUR_TIMES / datasets, 1), 0.1)] * (name == "covariate")
         for rule, column, paper, rounding in rules:
-            shares = {reading: _share(totals, column) for reading, totals in every.items()}
+            shares = {reading: _share(counts, column) for reading, counts in every.items()}
             trials = {CHANGES[reading]: own for reading, own in shares.items() if reading != DEFAULT}
             text = f"Datasets kept for {rule}, {name} database (%)"
             claims.claim(
@@ -224,5 +226,4 @@ def add_databases(page: Page, databases: Mapping[str, Mapping[str, Results]]) ->
                 | {"paper (%)": paper}
                 for reading, share in shares.items()
             ]
-    rule = next(iter(databases.values()))[DEFAULT].settings.keep_text
-    page.table(pd.DataFrame(rows), f"Datasets, and those whose fits meet the rule '{rule}'", "databases")
+    page.table(pd.DataFrame(rows), f"Datasets, and those whose fits meet the rule '{keep}'", "databases")

@@ -67,7 +67,7 @@ def add_unstratified(page: Page, results: Results, people: Subjects, database: s
     table = stratified(results, CLEARANCE_ERRORS | errors(*_OTHERS[database]) | CLASSIFICATION)[_COLUMNS]
     counts = table[["attempted", "converged", "used"]].iloc[0].to_dict() if len(table) else {}
     individual = [
-        people.distribution(people.error(name)).assign(quantity=f"individual {name} error (%)", **counts)
+        people.errors[name].table(pooled=True).assign(quantity=f"individual {name} error (%)", **counts)
         for name in PARAMETERS
     ]
     table = pd.concat([table, *individual], ignore_index=True)[_COLUMNS]
