@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, reduce, wraps
-from itertools import batched
 from operator import or_
 from os import PathLike
 from string.templatelib import Template
@@ -15,11 +14,11 @@ from simest.analysis.queries.groups import Groups, make_group, plain_group
 from simest.analysis.queries.method_bias import method_bias
 from simest.analysis.queries.null_scenarios import reduced_is_true
 from simest.analysis.queries.pass_rates import choices, passes, rejections
-from simest.analysis.queries.performance_measures import convergence, performance, precision_gain
+from simest.analysis.queries.performance_measures import Estimand, convergence, performance, precision_gain
 from simest.analysis.queries.scored_columns import link_tables, narrowest_view, score_fits
 from simest.analysis.queries.shrinkage import stored_shrinkage
 from simest.analysis.queries.sql import among, any_of
-from simest.analysis.queries.stratified import distribution
+from simest.analysis.queries.stratified import distributions
 from simest.analysis.report_key.name_checks import Names, check_names
 from simest.analysis.report_key.settings import Summary, formula, inherited, names, read_groups, read_settings
 from simest.analysis.study_outline import Level, Outline, model_labels, relation_labels
@@ -41,7 +40,6 @@ if TYPE_CHECKING:
     from simest.analysis.sample_size.sizing import Sizing
     from simest.analysis.sample_size.validity import Validity
 
-_ROWS_AT_ONCE = 100_000  # a query of few rows spends its time on its plan, so estimands share one
 type By = str | Sequence[str] | Mapping[str, int | Sequence[float] | None] | None
 
 
@@ -169,11 +167,8 @@ class Results:
     def summary(self, by: By = None, parameters: Sequence[str] | None = None, brief: bool = False) -> DataFrame:
         """Return the performance measures of every estimand. `brief` keeps to bias, RMSE and coverage."""
         groups, level = self.groups(by), self.settings.level
-        chosen = [(name, fits, *self._dropped(name)) for name, fits in self._chosen(parameters).items()]
-        together = min(32, 1 + _ROWS_AT_ONCE // (1 + self.database.run(t"SELECT count(*) FROM fits")[0][0]))
-        frames = [
-            performance(self.database, own, groups, level, brief) for own in batched(chosen, together, strict=False)
-        ]
+        chosen = [Estimand(name, fits, *self._dropped(name)) for name, fits in self._chosen(parameters).items()]
+        frames = [performance(self.database, own, groups, level, brief) for own in self.database.batches(chosen)]
         return self._labelled(groups, frames)
 
     @_over_parts
@@ -298,7 +293,8 @@ class Results:
             rows += t" AND {database.value(summary.where, table, level)} != 0"
         groups = self.groups(summary.by, summary.table, t"kept AND {rows}")
         values = {label: database.value(expression, table, level) for label, expression in summary.of.items()}
-        return _stacked(groups.label(distribution(database, *item, table, rows, groups)) for item in values.items())
+        batches = database.batches(values.items(), table)
+        return _stacked(distributions(database, own, table, rows, groups) for own in batches)
 
     @_over_parts
     def sql(self, query: str | Template) -> DataFrame:

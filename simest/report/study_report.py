@@ -68,7 +68,8 @@ def add_results(page: Page, results: Results, modules: str | PathLike[str] | Non
         page.add_comparison()
         for name, part in (results.parts or {"": results}).items():
             page.part, page.labels = name, part.labels
-            _add_standard(page, part, lead=led.isdisjoint(("", name)), few=len(results.parts) <= MAX_LEADING_PARTS)
+            if part.settings.standard:
+                _add_standard(page, part, led.isdisjoint(("", name)), len(results.parts) <= MAX_LEADING_PARTS)
             if results.parts:
                 part.release()  # before the next part takes its own
     page.part, page.labels = "", results.labels

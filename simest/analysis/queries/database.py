@@ -3,9 +3,9 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count
+from itertools import batched, count
 from string.templatelib import Template
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 MEMORY = "1536MB"  # past this DuckDB spills to a temporary folder
 FIT_NUMBER = "fit number"  # a column that stands for the key, and is far cheaper to group by
-_FILES_AT_ONCE = 4
+_FILES_AT_ONCE, _MEASURES_AT_ONCE, _VALUES_AT_ONCE = 4, 32, 500_000
 
 
 class Database:
@@ -40,6 +40,7 @@ class Database:
         self.connection = duckdb.connect(config={**offline, "memory_limit": MEMORY, "temp_directory": spill})
         weakref.finalize(self, _release, self.connection, spill)
         self._location, self._serial = str(store.folder), count()
+        self._columns: dict[str, list[str]] = {}
         with suppress(duckdb.InvalidInputException):  # in a notebook without ipywidgets there is no bar to turn off
             self.run(t"SET enable_progress_bar = false")
         self.run(t"SET preserve_insertion_order = false")
@@ -63,12 +64,23 @@ class Database:
     def run(self, sql: Template) -> list[tuple[Any, ...]]:
         """Execute a statement, and return its rows as tuples."""
         with self._within_memory():
-            return self.connection.execute(render(sql)).fetchall()
+            return self._execute(sql).fetchall()
 
     def frame(self, sql: Template) -> pd.DataFrame:
         """Return a query's rows."""
         with self._within_memory():
-            return self.connection.execute(render(sql)).df()
+            return self._execute(sql).df()
+
+    def _execute(self, sql: Template) -> DuckDBPyConnection:
+        text = render(sql)
+        if not text.startswith(("SELECT", "DESCRIBE")) or ";" in text:  # it may change a table
+            self._columns.clear()
+        return self.connection.execute(text)
+
+    def batches[Item](self, items: Iterable[Item], table: str = "fits") -> Iterator[tuple[Item, ...]]:
+        """Return some measures in batches that one query can hold. Of a small table, planning is most of a query."""
+        rows = self.run(t"SELECT count(*) FROM fits")[0][0] if table == "fits" else _VALUES_AT_ONCE
+        return batched(items, min(max(_VALUES_AT_ONCE // max(rows, 1), 1), _MEASURES_AT_ONCE), strict=False)
 
     @contextmanager
     def _within_memory(self) -> Iterator[None]:
@@ -83,7 +95,9 @@ class Database:
 
     def columns(self, table: str) -> list[str]:
         """Return the names of a table's columns."""
-        return [row[0] for row in self.run(t"DESCRIBE {table:name}")]
+        if table not in self._columns:
+            self._columns[table] = self.connection.table(table).columns
+        return list(self._columns[table])
 
     def add_column(self, name: str, value: Template, kind: Template = t"DOUBLE") -> None:
         """Give `fits` a column worked out from each row."""

@@ -8,12 +8,12 @@ Relative measures and rates are in percent.
 
 from collections.abc import Collection, Mapping, Sequence
 from string.templatelib import Template
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from simest.analysis.intervals import DF, t_column
 from simest.analysis.queries.database import Database
 from simest.analysis.queries.groups import Groups
-from simest.analysis.queries.sql import DATASET, aliased, among
+from simest.analysis.queries.sql import DATASET, aliased, among, stacked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -102,33 +102,35 @@ def estimates(database: Database, name: str, fits: Sequence[str], select: Templa
     )
 
 
-def performance(
-    database: Database,
-    estimands: Sequence[tuple[str, Sequence[str], Template, Template]],
-    groups: Groups,
-    level: float,
-    brief: bool,
-) -> pd.DataFrame:
-    """Return the measures of some estimands by group. `brief` keeps to bias, RMSE and coverage, which take one pass.
+class Estimand(NamedTuple):
+    """`dropped` holds where a selection has picked a fit that does not estimate it, and `rightly` where that is true."""
 
-    Each has its name, its fits, and two conditions: `dropped` holds where a selection has picked a fit that does not
-    estimate it, and `rightly` where that fit is true.
-    """
+    name: str
+    fits: Sequence[str]
+    dropped: Template
+    rightly: Template
+
+
+def performance(
+    database: Database, estimands: Sequence[Estimand], groups: Groups, level: float, brief: bool
+) -> pd.DataFrame:
+    """Return the measures of some estimands by group. `brief` keeps to bias, RMSE and coverage, which take one pass."""
     selected = t"chosen IS NOT NULL" if "chosen" in database.columns("fits") else t"false"
-    rows = t""
-    for k, (name, fits, dropped, rightly) in enumerate(estimands):
+    queries = []
+    for name, fits, dropped, rightly in estimands:
         unknown = t"kept AND {selected} AND NOT {dropped} AND covariance_status = 'skipped'"
-        select = t"{groups.select}, {k} AS k, kept AND {dropped} AS dropped, {rightly} AS rightly, {unknown} AS unknown"
-        rows += (t" UNION ALL " if k else t"") + estimates(database, name, fits, select, level)
+        select = t"{groups.select}, kept AND {dropped} AS dropped, {rightly} AS rightly, {unknown} AS unknown"
+        queries.append(estimates(database, name, fits, select, level))
+    rows = stacked(queries)
     if not brief:
-        centres = t"SELECT {groups.keys}, k, avg(x) AS mean_x, avg(e) AS mean_e FROM r GROUP BY ALL"
-        same = t"r.k = c.k AND {groups.same('r', 'c')}"
+        centres = t"SELECT item, {groups.keys}, avg(x) AS mean_x, avg(e) AS mean_e FROM r GROUP BY ALL"
+        same = t"r.item = c.item AND {groups.same('r', 'c')}"
         rows = t"WITH r AS ({rows}) SELECT r.*, mean_x, mean_e FROM r JOIN ({centres}) c ON {same}"
     measures = {key: _MEASURES[key] for key in (_BRIEF if brief else _MEASURES)}
     return database.frame(
-        t"SELECT {groups.keys}, [{[own[0] for own in estimands]}][k + 1] AS parameter, {COUNTS}, count(x) AS used, "
-        t"count(s) FILTER (NOT dropped) AS with_se, count(*) FILTER (dropped) AS dropped, "
-        t"{listed(measures)} FROM ({rows}) GROUP BY {groups.keys}, k ORDER BY k"
+        t"SELECT {groups.keys}, [{[own.name for own in estimands]}][item + 1] AS parameter, {COUNTS}, "
+        t"count(x) AS used, count(s) FILTER (NOT dropped) AS with_se, count(*) FILTER (dropped) AS dropped, "
+        t"{listed(measures)} FROM ({rows}) GROUP BY item, {groups.keys} ORDER BY item"
     )
 
 

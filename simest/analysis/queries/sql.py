@@ -66,6 +66,12 @@ def any_of(conditions: Iterable[Template]) -> Template:
     return sum((t" OR ({condition})" for condition in conditions), t"(false") + t")"
 
 
+def stacked(queries: Iterable[Template]) -> Template:
+    """Return the rows of one query or more, with a column `item` that numbers the queries."""
+    first, *rest = (t"SELECT {k} AS item, * FROM ({query})" for k, query in enumerate(queries))
+    return sum((t" UNION ALL {query}" for query in rest), first)
+
+
 def aliased(columns: Mapping[str, Template]) -> list[Template]:
     """Return a select list."""
     return [t"{value} AS {name:name}" for name, value in columns.items()]

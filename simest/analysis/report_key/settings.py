@@ -227,6 +227,7 @@ class Settings(Section):
     level: Share = 0.95
     df: Expression | None = None
     figures: Listed[Literal["forest", "loop", "zip"]] = ("forest", "loop", "zip")
+    standard: Flag = True
     parameters: Names = ()
     quantities: Columns[Quantity] = default({})
     subject_quantities: Columns[Quantity] = default({})

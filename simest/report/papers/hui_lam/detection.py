@@ -1,7 +1,7 @@
 """Table 1: how often a likelihood-ratio test finds the covariate, with the mixture and without."""
 
 from collections.abc import Mapping
-from itertools import pairwise, product
+from itertools import product
 from math import inf, sqrt
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import pandas as pd
 from simest.report import Basis, Page, Published, verdict
 from simest.report.papers.claims import UNKNOWN, Estimate, claim, least_error
 from simest.report.papers.hui_lam import selection, table_1
-from simest.report.papers.hui_lam.error_formulas import CHANGES, DEFAULT
+from simest.report.papers.hui_lam.error_formulas import CHANGES, DEFAULT, stratum_names
 from simest.report.papers.hui_lam.selection import CELLS, FITTED_AT
 
 ALPHAS = (0.05, 0.001)
@@ -39,11 +39,7 @@ def _mean_p(how: str) -> str:
     return f"mean p {how} the mixture"
 
 
-def _strata(cuts: list[int] | list[float]) -> list[str]:
-    return [f"under {cuts[0]}", *(f"{low} to {high}" for low, high in pairwise(cuts)), f"{cuts[-1]} or more"]
-
-
-_SIZES, _EFFECTS = _strata(table_1.SIZE_CUTS)[::-1], _strata(table_1.EFFECT_CUTS)
+_SIZES, _EFFECTS = stratum_names(table_1.SIZE_CUTS)[::-1], stratum_names(table_1.EFFECT_CUTS)
 
 
 def cells(datasets: pd.DataFrame) -> pd.DataFrame:
@@ -107,9 +103,7 @@ def least_sd(mean_p: float, rates: Mapping[float, float]) -> float:
     """
     alphas = sorted(rates)
     shares = np.diff([0, *(rates[alpha] / 100 for alpha in alphas), 1])
-    levels = np.geomspace(1e-6, 1, 2000)[:, None].clip(
-        [0, *alphas], [*alphas, 1]
-    )  # each as near one level as it may be
+    levels = np.geomspace(1e-6, 1, 2000)[:, None].clip([0, *alphas], [*alphas, 1])  # all as near one level as may be
     nearest = levels[abs(levels @ shares - mean_p).argmin()]
     return sqrt(max(shares @ (nearest - shares @ nearest) ** 2, 0))
 

@@ -1,6 +1,7 @@
 """The errors and strata that the sections share, as formulas over the quantities in the study file."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ def errors(*names: str) -> dict[str, str]:
 
 
 CLEARANCE_ERRORS = errors("TVCL1", "TVCL2", "CVCL", "MIXP1", "DI")
+
+
+def stratum_names(cuts: Sequence[float]) -> list[str]:
+    """Return the ranges between some cut points, in words."""
+    return [f"under {cuts[0]}", *(f"{low} to {high}" for low, high in pairwise(cuts)), f"{cuts[-1]} or more"]
 
 
 def stratified(

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from simest.analysis import QUANTILES, Results
 from simest.report import Page
-from simest.report.papers.hui_lam.error_formulas import CLASSIFICATION, DOFV_CUTS, FEWEST_DRAWN, FIT, RANGES
+from simest.report.papers.hui_lam.error_formulas import (
+    CLASSIFICATION,
+    DOFV_CUTS,
+    FEWEST_DRAWN,
+    FIT,
+    RANGES,
+    stratum_names,
+)
 
 type Column = NDArray[Any]  # with a value for each subject
 PARAMETERS = ("CL", "V", "ka")
@@ -198,8 +205,7 @@ def add_strata(page: Page, people: Subjects) -> None:
     """Add the subjects' errors and classification, by their own OFVs and by their dataset's dOFV."""
     frames = []
     for (quantity, factor), tally in people.strata.items():
-        table, edges = tally.table(), [f"{cut:g}" for cut in tally.cuts]
-        labels = [f"under {edges[0]}", *map("{} to {}".format, edges, edges[1:]), f"{edges[-1]} or more"]
+        table, labels = tally.table(), stratum_names(tally.cuts)
         strata = [labels[k] for k in table.index]
         table = table.reindex(columns=["n", "mean", "mean_mcse", "median", "median_mcse", *RANGES])
         lead = pd.DataFrame({"quantity": quantity, "factor": factor, "stratum": strata})
