@@ -5,7 +5,8 @@
 The page says what it wants. A link to FOLDER/NAME.csv gets the report's NAME.csv. An image
 `![...](FOLDER/NAME.png)` gets the report's NAME.png, and the lines between `<!-- NAME -->` and `<!-- /NAME -->` become
 the report's NAME.csv, which is also copied beside the images. Of `comparison` they get the counts, and `differences`
-lists what differs in it, without the cells of a paper's tables. `run` gets the size of the run.
+lists what differs in it, without the cells of a paper's tables. `run` gets the size of the run, and
+`<!-- claims; PATTERN; PATTERN -->` the claims that begin so.
 """
 
 import argparse
@@ -21,13 +22,14 @@ from PIL import Image
 
 from simest.errors import SimestError, StoreError
 from simest.report.page_tables import plain_grid
-from simest.report.verdicts import UNEXPLAINED
+from simest.report.verdicts import CHANCE, UNEXPLAINED
 from simest.store import Store, open_store
 
 IMAGE = re.compile(r"!\[[^\]]*\]\(([^)]+\.png)\)")
 CELL = r"Table \d+,"
 LINK = re.compile(r"\]\(([^)]+\.csv)\)")
-TABLE = re.compile(r"<!-- ([\w.]+) -->\n(?:.*?\n)??<!-- /\1 -->", re.DOTALL)
+FITTED = {False: "", True: " (used to infer an input)"}
+TABLE = re.compile(r"<!-- ([\w.]+)((?:; [^\n]*)?) -->\n(?:.*?\n)??<!-- /\1 -->", re.DOTALL)
 
 
 def markdown(frame: pd.DataFrame) -> str:
@@ -43,14 +45,32 @@ def comparison(claims: pd.DataFrame) -> str:
     kinds = claims["claim"].str.match(CELL).map({False: "in the text", True: "in its table"})
     kinds += claims["basis"].eq("used").map({False: "", True: ", used to infer an input"})
     counts = pd.crosstab(kinds.rename("results"), claims["verdict"]).sort_index(ascending=False)
-    counts["of those that differ, unexplained"] = claims["cause"].str.startswith(UNEXPLAINED).groupby(kinds).sum()
+    rest = {name: claims["cause"].str.startswith(name).groupby(kinds).sum() for name in (CHANCE, UNEXPLAINED)}
+    others = counts.drop(columns=["agrees", "close", "differs"], errors="ignore").sum(axis=1).astype(int)
+    counts = counts.reindex(columns=["agrees", "close", "differs"], fill_value=0)
+    counts["differs, with a cause shown"] = counts.pop("differs") - sum(rest.values())
+    counts = counts.assign(**{f"differs, {name}": own for name, own in rest.items()}, **{"not judged": others})
     return markdown(counts.reset_index())
 
 
 def differences(claims: pd.DataFrame) -> str:
     """Return the claims of a paper's text that differ, with their causes."""
-    own = claims[(claims["verdict"] == "differs") & ~claims["claim"].str.match(CELL)]
-    return markdown(own[["claim", "paper", "ours", "mcse", "cause"]].rename(columns={"mcse": "ours_mcse"}))
+    return _listed(claims[(claims["verdict"] == "differs") & ~claims["claim"].str.match(CELL)], "cause")
+
+
+def _listed(claims: pd.DataFrame, last: str) -> str:
+    table = claims[["claim", "paper", "ours", "mcse", last]].rename(columns={"mcse": "ours_mcse"})
+    return markdown(table) if len(table) else "None in this run."
+
+
+def chosen(claims: pd.DataFrame, patterns: list[str]) -> str:
+    """Return the claims that begin with each of some patterns. One that differs without a cause says so."""
+    found = [claims[claims["claim"].str.match(pattern)] for pattern in patterns]
+    if lost := [pattern for pattern, rows in zip(patterns, found, strict=True) if rows.empty]:
+        raise StoreError(f"The report has no claim that begins with '{lost[0]}'. Correct the page.")
+    rows = pd.concat(found)
+    notes = rows["cause"].str.extract(f"^({UNEXPLAINED}|{CHANCE})")[0].radd(", ").fillna("")
+    return _listed(rows.assign(verdict=rows["verdict"] + notes + rows["basis"].eq("used").map(FITTED)), "verdict")
 
 
 def size(store: Store) -> str:
@@ -79,11 +99,12 @@ def publish(location: str, page: Path) -> None:
     def filled(found: re.Match[str]) -> str:
         if (name := found[1]) == "run":
             return f"<!-- run -->\n\n{textwrap.fill(size(store), 120)}\n\n<!-- /run -->"
-        file = "comparison.csv" if name == "differences" else f"{name}.csv"
+        file = "comparison.csv" if name in ("differences", "claims") else f"{name}.csv"
         files[page.with_suffix("") / file] = data = store.read_bytes(f"report/{file}")
         frame = pd.read_csv(io.BytesIO(data), dtype={"paper": str, "cause": str})
         show = {"comparison": comparison, "differences": differences}.get(name, markdown)
-        return f"<!-- {name} -->\n\n{show(frame)}\n\n<!-- /{name} -->"
+        table = chosen(frame, found[2].split("; ")[1:]) if name == "claims" else show(frame)
+        return f"<!-- {name}{found[2]} -->\n\n{table}\n\n<!-- /{name} -->"
 
     files[page] = TABLE.sub(filled, text).encode()
     for path, content in files.items():

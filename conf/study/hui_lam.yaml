@@ -9,6 +9,7 @@
 # - the directions that the paper states: overconfident Pmix, and the worst errors at small dOFV and large DI.
 title: "Hui and Lam: how well is a mixture of clearances estimated?"
 model: hui_lam
+exact_share: 0                                # the part `exact` does this
 factors:
   N: {strata: [20, 50, 100, 300]}             # from the paper's Table 1
   TVCL1: {strata: [2, 4, 7, 12]}              # assumed
@@ -100,10 +101,10 @@ parts:
         store: {subjects: false}
     replicates: 1
     report:
-      tests:
+      tests: &tests
         with_mixture: {full: Mix, reduced: MixNoCov}
         without_mixture: {full: NoMix, reduced: NoMixNoCov}
-      quantities:
+      quantities: &covariate_quantities
         ln_theta_COV: log(theta_COV)
         ln_theta_COV_NoMix: {value: log(theta_COV), fit: NoMix}
         all_four_kept: not (missing(p_with_mixture) or missing(p_without_mixture))
@@ -116,7 +117,8 @@ parts:
     fits: {NoMix: {store: {subjects: false}}}
     store: {subjects: false}
     replicates: 1
-    sample: 0.3
+    sample: 0.15
+    report: &aside {standard: false}
 
   # Two other readings of the lost strata, on samples of the grid. They show which results depend on the reading.
   # Coupled: theta_COV is rCL to a power. It fits Table 1 better, though the paper describes independent factors.
@@ -126,10 +128,18 @@ parts:
       rCL: &coupled_rCL {strata: [1.33, 1.55, 3.28, 4.04]}    # inferred
       CVCL: &coupled_CVCL {strata: [0.15, 0.17, 0.28, 0.5]}   # inferred
     truth: *spread_truth
+    fits: {NoMix: {store: {subjects: false}}}
+    store: {subjects: [probability_0, true_FAST]}
     replicates: 1
-    sample: 0.2
-  coupled_covariate:
+    sample: 0.1
+    report: *aside
+  coupled_covariate: &other_covariate
     <<: *covariate
+    fits: &lean_fits
+      <<: *covariate_fits
+      NoMix: {override: *pooled_with_covariate, store: {subjects: false}}
+    store: {subjects: false}
+    report: {<<: *aside, tests: *tests, quantities: *covariate_quantities}
     factors:
       rCL: *coupled_rCL
       CVCL: *coupled_CVCL
@@ -144,30 +154,31 @@ parts:
       <<: *spreads
       rCL: &wide_rCL {strata: [1.2, 2, 3, 5]}
       CVCL: &wide_CVCL {strata: [0.1, 0.25, 0.4, 0.6]}
-    sample: 0.1
+    sample: 0.05
   wide_covariate:
-    <<: *covariate
+    <<: *other_covariate
     factors: {rCL: *wide_rCL, CVCL: *wide_CVCL, theta_COV: {strata: [1.05, 1.2, 1.4, 1.7]}, skewness: *skewness}
-    sample: 0.1
+    truth: {theta_COV: theta_COV}
+    sample: 0.05
 
-  exact:                                      # not in the paper: 590 of the datasets of `covariate`, by both methods
+  exact:                                      # not in the paper: 236 of the datasets of `covariate`, by both methods
     <<: *covariate
     fits:
-      <<: *covariate_fits
-      NoMix: {override: *pooled_with_covariate, store: {subjects: false}}
+      <<: *lean_fits
       MixExact: {method: exact, starts: 1, derived: {TVCL2: TVCL1 * rCL}}
       NoMixExact:
         <<: *no_mix
         method: exact
+        covariance: false
         override: {<<: [*pooled_with_covariate, *no_mixture]}
         store: {subjects: false}
-      MixNoCovExact: {<<: *mix_no_cov, method: exact}
-      NoMixNoCovExact: {<<: *neither, method: exact}
+      MixNoCovExact: {<<: *mix_no_cov, method: exact, covariance: false}
+      NoMixNoCovExact: {<<: *neither, method: exact, covariance: false}
     store: {subjects: false}
-    sample: 0.01
-    report: {}
+    sample: 0.004
+    report: *aside
 
-  starts:                                     # not in the paper: 1,181 of the datasets of `plain`, searched harder
+  starts:                                     # not in the paper: 590 of the datasets of `plain`, searched harder
     factors: *spreads
     truth: *spread_truth
     fits:
@@ -175,7 +186,8 @@ parts:
       MixSeveral: {starts: 10, derived: {TVCL2: TVCL1 * rCL}}
     store: {subjects: false}
     replicates: 1
-    sample: 0.02
+    sample: 0.01
+    report: *aside
 
 report:
   module: hui_lam

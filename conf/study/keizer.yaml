@@ -17,6 +17,7 @@ design:
   doses: [{amount: 100}]
   samples: [0.5, 1, 1.5, 2, 4, 6, 8, 12, 16, 24]
 store: {subjects: false}
+exact_share: 0  # the part `exact` does this
 
 parts:
   designs:  # Figures 2 to 5, Table II
@@ -80,6 +81,13 @@ parts:
           omega_50: {truth: {eta_CL: {sd: 0.5}, eta_V: {sd: 0.5}}}
           no_effect: {truth: {EFFECT: 1}}
     fits: *methods
+
+  doubled:  # the mixing probability at an effect of 2, with the paper's subjects and with twice as many
+    replicates: 400
+    factors: {N: [100, 200]}
+    design: {subjects: N}
+    truth: {EFFECT: 2}
+    fits: {mixconc: *mixconc, mixjoint: *mixjoint}
 
   # Table III. Assumed: SEX and DUM are each tested against the model with no covariate, and are missing together.
   errors:

@@ -1,6 +1,7 @@
 # Savic and Karlsson, AAPS J 2009, doi 10.1208/s12248-009-9133-0. Each part marks what it assumes.
 # One part alone: simest run study=savic_karlsson/etabar
 title: "Savic and Karlsson (2009): when shrinkage makes diagnostics lie"
+exact_share: 0  # the part `exact` does this
 parts:
   shape: savic_karlsson/shape
   etabar: savic_karlsson/etabar

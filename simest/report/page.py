@@ -16,7 +16,17 @@ import pandas as pd
 from simest.model.labels import Labels
 from simest.report.figures import svg_and_png
 from simest.report.page_tables import COUNTS, Grid, csv_bytes, heat_grid, plain_grid, shown, with_error
-from simest.report.verdicts import RULE, UNEXPLAINED, Basis, Published, published_text, verdict
+from simest.report.verdicts import (
+    CHANCE,
+    RULE,
+    UNEXPLAINED,
+    Basis,
+    Published,
+    discovery_limit,
+    p_value,
+    published_text,
+    verdict,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -152,6 +162,7 @@ class Page:
         near += [block["anchor"] for own in self._sections[-1:] for block in own.blocks if block["kind"] == "figure"]
         row = {"claim": claim, "paper": published_text(paper), "ours": ours, "mcse": mcse}
         row["verdict"] = verdict(paper, ours, mcse, paper_se, rounding)
+        row["p"] = p_value(paper, ours, mcse, paper_se, rounding)
         row |= {"basis": basis, "cause": (cause or UNEXPLAINED) if row["verdict"] == "differs" else ""}
         self._claims.append(row | {"links": [*([self._file(link)] if link else []), *near[::-1], "comparison"]})
 
@@ -160,6 +171,8 @@ class Page:
         if not self._claims:
             return
         claims = pd.DataFrame(self._claims)
+        p_values = claims.pop("p")
+        claims.loc[claims["cause"].eq(UNEXPLAINED) & (p_values > discovery_limit(p_values.tolist())), "cause"] = CHANCE
         counts = ", ".join(f"{name}: {count}" for name, count in claims["verdict"].value_counts().items())
         self.section("Against the paper", f"Of {len(claims)} published results, {counts}. {RULE}")
         known = self._anchors | {"comparison"}
@@ -243,10 +256,10 @@ def _agreement(claims: pd.DataFrame) -> list[Answer]:
         len(claims) - len(agreeing) - len(differing) - used,
         differing["cause"].str.startswith(UNEXPLAINED).sum(),
     )
-    of = f"of {len(claims)} published results"
+    of, chance = f"of {len(claims)} published results", (differing["cause"] == CHANCE).sum()
     within = f"That counts {close} outside the standard errors but within 10%. " * (close > 0)
     within += f"Another {used} served to infer an input, and so do not count." * (used > 0)
-    open_ = f"Unexplained: {unexplained}. " * (len(differing) > 0)
+    open_ = f"Unexplained: {unexplained}. Within chance: {chance}. " * (len(differing) > 0)
     open_ += f"Another {rest} are undecided, have only words in the paper, or were not measured." * (rest > 0)
     return [
         Answer("Agrees with the paper", f"{len(agreeing)} {of}", within, False, "comparison", items(agreeing)),

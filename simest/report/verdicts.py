@@ -1,11 +1,13 @@
 """One rule for setting a result of ours beside a published one."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 Published = float | tuple[float, float]  # a value, or the range in which a claim puts it
 Basis = Literal["stated", "assumed", "used"]  # of a result's inputs; `used` if the result itself served to infer one
-UNEXPLAINED = "unexplained"
+UNEXPLAINED, CHANCE = "unexplained", "within chance"
+FALSE_DISCOVERIES = 0.05
 POSITIVE, NEGATIVE = (0.0, math.inf), (-math.inf, 0.0)
 SPAN, NEAR = 2.0, 0.1
 RULE = (
@@ -13,7 +15,8 @@ RULE = (
     "ours is otherwise within 10% of it; and differs if not. A published range or direction agrees when ours lies "
     "inside it by 2 standard errors, differs when outside by as much, and is otherwise undecided. A result with "
     "no spread, such as a rate of 0, cannot differ on that alone. Where the paper gives only words, ours is shown "
-    "beside them without a verdict."
+    "beside them without a verdict. Of many comparisons some differ by chance: a difference with no cause shown is "
+    "within chance unless it passes Benjamini and Hochberg's test at 5% over all of them, and is then unexplained."
 )
 
 
@@ -33,6 +36,21 @@ def verdict(paper: Published | str, ours: float, mcse: float, paper_se: float = 
         return "agrees" if inside >= margin else apart if inside < -margin else "undecided"
     gap = abs(ours - paper)
     return "agrees" if gap <= margin + rounding / 2 else "close" if gap <= NEAR * abs(paper) else apart
+
+
+def p_value(paper: Published | str, ours: float, mcse: float, paper_se: float = 0.0, rounding: float = 0.0) -> float:
+    """Return the chance that Monte Carlo errors alone give so wide a gap, or NaN if no error is known."""
+    error = math.hypot(mcse if math.isfinite(mcse) else 0.0, paper_se)
+    if isinstance(paper, str) or not (math.isfinite(ours) and error > 0):
+        return math.nan
+    low, high = paper if isinstance(paper, tuple) else (paper, paper)
+    return math.erfc(max(max(low - ours, ours - high) - rounding / 2, 0) / error / math.sqrt(2))
+
+
+def discovery_limit(p_values: Sequence[float]) -> float:
+    """Return the largest p that stands out among these, by Benjamini and Hochberg's step-up rule, or else 0."""
+    known = sorted(p for p in p_values if not math.isnan(p))
+    return max((p for rank, p in enumerate(known, 1) if p <= FALSE_DISCOVERIES * rank / len(known)), default=0.0)
 
 
 def published_text(paper: Published | str) -> str:

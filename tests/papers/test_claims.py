@@ -1,12 +1,17 @@
 import math
 
+import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from scipy import stats
 
 import simest
 from simest.report import NEGATIVE, Page
 from simest.report.papers import hui_lam, keizer, savic_karlsson
 from simest.report.papers.claims import Estimate, cause, claim, paired, rate
+from simest.report.verdicts import discovery_limit
 
 
 @pytest.mark.parametrize(
@@ -37,6 +42,21 @@ def test_the_papers_own_error_counts(tmp_path):
     for times in (0, 4):
         claim(page, "A ratio", 1, Estimate(1.35, 0.1), times=times)
     assert verdicts(page, tmp_path) == [["differs", "unexplained"], ["agrees", ""]]
+
+
+@pytest.mark.parametrize(("others", "expected"), [(0.0, "within chance"), (9.0, "unexplained")])
+def test_a_small_difference_among_many_is_chance_unless_many_differ(tmp_path, others, expected):
+    page = Page("")
+    for value in (2.4, 5, *[others] * 40):
+        claim(page, "A mean", 0, Estimate(value, 1))
+    assert verdicts(page, tmp_path)[:2] == [["differs", expected], ["differs", "unexplained"]]
+
+
+@given(st.lists(st.floats(0, 0.2), min_size=1, max_size=30))
+def test_the_limit_of_chance_is_benjamini_and_hochbergs(p_values):
+    adjusted = stats.false_discovery_control(p_values)
+    assume(not np.isclose(adjusted, 0.05).any())
+    assert (np.array(p_values) <= discovery_limit([*p_values, math.nan])).tolist() == (adjusted <= 0.05).tolist()
 
 
 def test_a_rate_of_0_differs_only_with_enough_trials(tmp_path):

@@ -13,7 +13,8 @@ from scripts.infer_strata import mixture_fit
 from scripts.publish_results import publish
 from simest.analysis.report_key.settings import read_settings
 from simest.report import write_report
-from simest.report.papers.hui_lam import look_up, subjects, table_1
+from simest.report.papers.hui_lam import look_up, selection, subjects, table_1
+from simest.report.papers.hui_lam.detection import least_sd
 from simest.study import Replicator
 
 KEY = ["scenario", "replicate"]
@@ -96,33 +97,65 @@ def test_each_datasets_measures_follow_from_its_stored_fits(results):
             assert row[f"{prefix}DI"] == pytest.approx(expected, abs=1e-3)
 
 
-def test_subjects_add_up_to_their_datasets(results):
+def test_the_streamed_subjects_are_those_of_the_store(results):
     plain = results.parts["plain"]
-    people = subjects.read(plain)
-    datasets, owner = people.datasets, people.columns["dataset"]
-    np.testing.assert_allclose(np.bincount(owner, people.columns["dOFV_subject"]), datasets["dOFV"], atol=2e-3)
-    np.testing.assert_allclose(
-        np.bincount(owner, people.correct) / datasets["n_subjects"], datasets["correctly_classified"]
+    people, rows = subjects.read(plain), plain.sql("SELECT * FROM subjects WHERE kept AND model = 'Mix'")
+    np.testing.assert_allclose(rows.groupby(KEY)["dOFV_subject"].sum(), people.datasets["dOFV"], atol=2e-3)
+    right = 100 * ((rows["probability_0"] >= 0.5) == (rows["true_FAST"] == 0))
+    for factor, column in (("dOFV of the subject", "dOFV_subject"), ("gap between its class OFVs", "dOFV_class")):
+        tally = people.strata["correctly classified (%)", factor]
+        expected = right.groupby(np.digitize(rows[column], tally.cuts)).agg(["size", "mean"])
+        np.testing.assert_allclose(tally.table()[["n", "mean"]], expected, rtol=5e-3)
+    for name in subjects.PARAMETERS:
+        errors, own = 100 * (rows[name] / rows[f"true_{name}"] - 1), people.errors[name].table(pooled=True).iloc[0]
+        assert own["n"] == len(rows)
+        assert list(own[["median", "q2.5", "q95"]]) == pytest.approx(np.percentile(errors, [50, 2.5, 95]), 5e-3, 5e-3)
+
+
+@given(st.integers(0, 1000), st.floats(0.1, 300), st.integers(1, 5))
+def test_a_tally_gives_numpys_percentiles_however_it_is_fed(seed, scale, pieces):
+    rng, tally = np.random.default_rng(seed), subjects.Tally([0.3])
+    dataset, values, along = rng.integers(0, 99, 4001), scale * rng.standard_normal(4001), rng.random(4001)
+    for piece in np.array_split(rng.permutation(4001), pieces):
+        tally.add(dataset[piece], values[piece], along[piece])
+    whole = tally.table(pooled=True).iloc[0]
+    assert list(whole[["q5", "median", "q97.5"]]) == pytest.approx(np.percentile(values, [5, 50, 97.5]), 7e-3, 7e-3)
+    assert list(tally.table()["mean"]) == pytest.approx([values[along < 0.3].mean(), values[along >= 0.3].mean()])
+
+
+def test_classification_matches_a_worked_example():
+    people = subjects.Classes(pd.DataFrame(index=range(20)))
+    columns = {"probability_0": np.repeat([0.95, 0.25], 10), "true_FAST": np.repeat([0, 1, 0, 1], [8, 2, 4, 6])}
+    people.add(np.arange(20), columns)
+    assert people.overconfidence.table()["mean"].item() == pytest.approx(85 - 70)
+    np.testing.assert_allclose(people.calibration(), [[10, 0.25, 0.4], [10, 0.95, 0.8]], rtol=1e-6)
+
+
+def test_the_filter_keeps_the_papers_share_at_each_size(results):
+    frame = selection.datasets(results.parts["covariate"])
+    chosen = selection.most_evident(frame)["weight"] > 0
+    for _, own in frame.assign(chosen=chosen).groupby("row"):
+        assert own["chosen"].sum() == int(len(own) * 15_571 / 59_049)
+        assert own.query("chosen")["evidence"].min() >= own.query("weight > 0 and not chosen")["evidence"].max()
+
+
+def test_the_weights_do_not_see_the_block_that_tests_them():
+    rng, count = np.random.default_rng(2), 3000
+    frame = pd.DataFrame(1 + rng.random((count, 3)), columns=["true_rCL", "true_theta_COV", "true_CVCL"])
+    frame = frame.assign(n_subjects=rng.integers(20, 300, count), cell=rng.integers(0, 30, count), weight=1.0)
+    first, second = (
+        selection.reweighted([frame.assign(p_with_mixture=p, p_without_mixture=p)])["weight"]
+        for p in (np.where(frame["true_CVCL"] < 1.8, small, 0.5) for small in (0.01, 1e-5))
     )
-    for name in ("dOFV_subject", "dOFV_class"):
-        general = plain.stratify(name, table="subjects", fit="Mix").iloc[0]
-        own = people.distribution(people.columns[name]).iloc[0]
-        assert [own[k] for k in ("n", "median", "q95")] == pytest.approx(list(general[["n", "median", "q95"]]), 5e-3)
+    assert first.equals(second)
+    assert first.std() > 0.01
 
 
-def test_individual_measures_match_a_worked_example():
-    columns = {
-        "probability_0": np.repeat([0.95, 0.25], 10),
-        "true_FAST": np.repeat([0, 1, 0, 1], [8, 2, 4, 6]),
-        "CL": np.repeat([11.0, 4.0], 10),
-        "true_CL": np.repeat([10.0, 5.0], 10),
-        "dataset": np.arange(20),
-    }
-    people = subjects.Subjects(pd.DataFrame(index=range(20)), columns)
-    assert people.correct.mean() == pytest.approx(70)
-    assert people.overconfidence.mean() == pytest.approx(85 - 70)
-    np.testing.assert_allclose(people.calibration(), [[10, 0.25, 0.4], [10, 0.95, 0.8]])
-    assert list(people.distribution(people.error("CL"), columns["true_CL"], [7])["median"]) == pytest.approx([-20, 10])
+def test_the_least_sd_of_p_values_is_reached_and_never_passed():
+    spread = np.append(np.zeros(666), [0.1, 0.2, 0.9])
+    assert least_sd(spread.mean(), dict.fromkeys((0.001, 0.05), 100 * 666 / 669)) < spread.std()
+    two_levels = np.repeat([0.001, 0.4], [90, 10])
+    assert least_sd(two_levels.mean(), {0.001: 90, 0.05: 90}) == pytest.approx(two_levels.std(), rel=0.01)
 
 
 def test_detection_is_a_likelihood_ratio_test_where_all_four_fits_are_kept(results, claims):

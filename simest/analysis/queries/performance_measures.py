@@ -103,7 +103,7 @@ def estimates(database: Database, name: str, fits: Sequence[str], select: Templa
 
 
 class Estimand(NamedTuple):
-    """`dropped` holds where a selection has picked a fit that does not estimate it, and `rightly` where that is true."""
+    """`dropped` holds where a selection picked a fit that does not estimate it, and `rightly` where that is true."""
 
     name: str
     fits: Sequence[str]

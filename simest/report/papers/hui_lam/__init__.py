@@ -26,13 +26,13 @@ __all__ = ["LookUp", "add", "look_up"]
 FULL = {
     "plain": 354_294,
     "covariate": 236_196,
-    "limit": 3_936,
-    "coupled_plain": 23_620,
+    "limit": 1_968,
+    "coupled_plain": 11_810,
     "coupled_covariate": 47_240,
-    "wide_plain": 11_810,
-    "wide_covariate": 23_620,
-    "exact": 4_720,
-    "starts": 3_543,
+    "wide_plain": 5_904,
+    "wide_covariate": 11_808,
+    "exact": 1_888,
+    "starts": 1_770,
 }
 
 
@@ -41,8 +41,8 @@ def add(page: Page, results: Results) -> None:
     note_reduced_run(page, results, FULL)
 
     def part(name: str) -> Results | None:
-        own = results.parts.get(name)
-        if own is None or (own.store.progress().stored and own.sql("SELECT 1 FROM fits WHERE kept LIMIT 1").size):
+        own, needed = results.parts.get(name), t"true" if name == "exact" else t"kept"  # its rates are over all fits
+        if own is None or (own.store.progress().stored and own.sql(t"SELECT 1 FROM fits WHERE {needed} LIMIT 1").size):
             return own
         page.warnings.append(f"No dataset of the part '{name}' is kept, so the paper's sections leave it out.")
         return None

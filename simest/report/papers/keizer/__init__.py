@@ -1,5 +1,7 @@
 """The report of `study=keizer`: five ways to handle a missing covariate (Keizer and others 2012)."""
 
+from functools import partial
+
 from simest.analysis import Results
 from simest.report import Page
 from simest.report.papers.claims import note_reduced_run
@@ -10,6 +12,7 @@ FULL = {
     "designs": 14_000,
     "exact": 4_200,
     "information": 9_000,
+    "doubled": 1_600,
     "errors": 36_000,
     "structure": 3_600,
     "comedication": 1_800,
@@ -29,7 +32,7 @@ def add(page: Page, results: Results) -> None:
     for name, add_section in (
         ("errors", decisions.add_error_rates),
         ("structure", decisions.add_structure),
-        ("information", accuracy.add_information),
+        ("information", partial(accuracy.add_information, doubled=parts.get("doubled"))),
         ("comedication", accuracy.add_comedication),
         ("efavirenz", stand_ins.add_efavirenz),
         ("nevirapine", stand_ins.add_nevirapine),

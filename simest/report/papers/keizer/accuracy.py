@@ -1,5 +1,7 @@
 """Bias and RMSE: Figures 2 to 6 and Table II."""
 
+from math import hypot
+
 import pandas as pd
 
 from simest.report import NEGATIVE, POSITIVE, Basis, Page, Published
@@ -10,6 +12,7 @@ from simest.report.papers.keizer.part import METHODS, MIXTURES, Part, correlatio
 BALANCED = {"balanced_10": "10% missing", "balanced_50": "50% missing"}
 CODINGS = {"nonrand_50": "men carry the effect", "nonrand_women_50": "women carry it (not scored)"}
 NAMES = {"TVCL": "CL", "EFFECT": "the effect", "TVV": "V"}
+_DOUBLED = "MIXconc's p rests on the half with a gap alone: with twice the subjects for MIXconc (part `doubled`)"
 BENEATH = "The numbers beneath the boxes are RMSEs."
 
 
@@ -151,7 +154,7 @@ def _nonrandom(part: Part, joint: str, **levels: str) -> dict[str, Estimate]:
     return dict(zip(_NONRANDOM, values, strict=True)) | {"SD of MIXobs's CL (%)": rmse(observed - observed.mean())}
 
 
-def add_information(page: Page, part: Part) -> None:
+def add_information(page: Page, part: Part, doubled: Part | None) -> None:
     page.section("More and less informative data", "Each setting changes one thing in the main design.")
     page.csv("information", part.accuracy())
     for measure, span in (("bias (%)", 10), ("RMSE (%)", 25)):
@@ -167,7 +170,13 @@ def add_information(page: Page, part: Part) -> None:
     page.table(pd.DataFrame(table), "The mixing probability in every setting", "information_shares", folded=True)
     shares = part.errors("P_SEX", design="balanced_50", setting="effect_2")
     text = "Effect of 2: RMSE of p, MIXconc over MIXjoint, 50% missing"
-    claim(page, text, 1, rmse_ratio(shares, "mixconc", "mixjoint"), "stated", times=part.times)
+    trials, times = {}, part.times
+    if doubled:
+        shares, times = doubled.errors("P_SEX", N=100), doubled.times
+        own, joint = rmse(doubled.errors("P_SEX", N=200)["mixconc"]), rmse(shares["mixjoint"])
+        ratio = own.value / joint.value
+        trials[_DOUBLED] = Estimate(ratio, ratio * hypot(own.mcse / own.value, joint.mcse / joint.value))
+    claim(page, text, 1, rmse_ratio(shares, "mixconc", "mixjoint"), "stated", times=times, trials=trials)
     clearance = part.errors("TVCL", design="nonrand_50", setting="no_effect")
     text = "No effect, NonRand: MIXobs's bias in CL, less the complete fit's (%)"
     claim(page, text, 0, mean(clearance["mixobs"] - clearance["complete"]), "stated", times=part.times)
