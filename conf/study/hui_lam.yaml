@@ -118,7 +118,6 @@ parts:
     store: {subjects: false}
     replicates: 1
     sample: 0.15
-    report: &aside {standard: false}
 
   # Two other readings of the lost strata, on samples of the grid. They show which results depend on the reading.
   # Coupled: theta_COV is rCL to a power. It fits Table 1 better, though the paper describes independent factors.
@@ -132,14 +131,13 @@ parts:
     store: {subjects: [probability_0, true_FAST]}
     replicates: 1
     sample: 0.1
-    report: *aside
   coupled_covariate: &other_covariate
     <<: *covariate
     fits: &lean_fits
       <<: *covariate_fits
       NoMix: {override: *pooled_with_covariate, store: {subjects: false}}
     store: {subjects: false}
-    report: {<<: *aside, tests: *tests, quantities: *covariate_quantities}
+    report: {tests: *tests, quantities: *covariate_quantities}
     factors:
       rCL: *coupled_rCL
       CVCL: *coupled_CVCL
@@ -176,7 +174,7 @@ parts:
       NoMixNoCovExact: {<<: *neither, method: exact, covariance: false}
     store: {subjects: false}
     sample: 0.004
-    report: *aside
+    report: {}
 
   starts:                                     # not in the paper: 590 of the datasets of `plain`, searched harder
     factors: *spreads
@@ -187,12 +185,13 @@ parts:
     store: {subjects: false}
     replicates: 1
     sample: 0.01
-    report: *aside
 
 report:
   module: hui_lam
+  question: How well are two classes of clearance estimated, and how can a modeller tell from their own fit?
   keep: converged and covariance_ok           # the paper's censoring
   keep_together: [Mix, NoMix]
+  standard: false                             # true adds bias, coverage and convergence by each true factor
   figures: []
   parameters: [TVCL1, TVCL2, CVCL, MIXP1, DI, TVV, CVV, TVka, CVka, sigma]
   quantities:                                 # each of the first seven gets a true_ twin

@@ -14,7 +14,7 @@ from scripts.publish_results import publish
 from simest.analysis.report_key.settings import read_settings
 from simest.report import write_report
 from simest.report.papers.hui_lam import look_up, selection, subjects, table_1
-from simest.report.papers.hui_lam.detection import least_sd
+from simest.report.papers.hui_lam.detection import sd_of_p
 from simest.study import Replicator
 
 KEY = ["scenario", "replicate"]
@@ -151,11 +151,10 @@ def test_the_weights_do_not_see_the_block_that_tests_them():
     assert first.std() > 0.01
 
 
-def test_the_least_sd_of_p_values_is_reached_and_never_passed():
-    spread = np.append(np.zeros(666), [0.1, 0.2, 0.9])
-    assert least_sd(spread.mean(), dict.fromkeys((0.001, 0.05), 100 * 666 / 669)) < spread.std()
-    two_levels = np.repeat([0.001, 0.4], [90, 10])
-    assert least_sd(two_levels.mean(), {0.001: 90, 0.05: 90}) == pytest.approx(two_levels.std(), rel=0.01)
+@pytest.mark.parametrize("effect", [1.5, 3, 4])
+def test_the_sd_of_p_values_is_estimated_from_below(effect):
+    p = 2 * stats.norm.sf(abs(np.random.default_rng(1).normal(effect, 1.3, 20_000)))
+    assert 0.5 < sd_of_p(p.mean(), {alpha: 100 * (p < alpha).mean() for alpha in (0.05, 0.001)}) / p.std() < 1
 
 
 def test_detection_is_a_likelihood_ratio_test_where_all_four_fits_are_kept(results, claims):

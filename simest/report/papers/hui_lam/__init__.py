@@ -1,7 +1,7 @@
 """Hui and Lam (2021): how well a mixture of two clearances is estimated, and its subjects classified."""
 
 from collections.abc import Callable, Mapping
-from itertools import product
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -37,7 +37,10 @@ FULL = {
 
 
 def add(page: Page, results: Results) -> None:
-    """Add the paper's figures, tables and claims, for those parts that have a kept dataset."""
+    """Add the paper's figures, tables and claims, for those parts that have a kept dataset.
+
+    The fits of one large part are in memory at a time.
+    """
     note_reduced_run(page, results, FULL)
 
     def part(name: str) -> Results | None:
@@ -47,47 +50,68 @@ def add(page: Page, results: Results) -> None:
         page.warnings.append(f"No dataset of the part '{name}' is kept, so the paper's sections leave it out.")
         return None
 
-    defaults = {name: own for name in ("plain", "covariate") if (own := part(name))}
-    if defaults:
-        _add_databases(page, defaults, part)
+    found = {name: database for name in ("covariate", "plain") if (database := _read(name, part))}
+    near_limit = headlines.near_limit(found["plain"].results) if "plain" in found else {}
+    if found:
+        _add_databases(page, dict(reversed(found.items())))
     if limit := part("limit"):
-        headlines.claim_limit(page, limit, defaults.get("plain"))
-        limit.release()
+        headlines.claim_limit(page, limit, near_limit)
     for name, add_section in (("exact", beyond.add_exact), ("starts", beyond.add_starts)):
         if own := part(name):
             add_section(page, own)
             own.release()
 
 
-def _add_databases(page: Page, defaults: Mapping[str, Results], part: Callable[[str], Results | None]) -> None:
-    measured: dict[str, dict[str, headlines.Measured]] = {name: {} for name in defaults}
-    totals: dict[str, dict[str, pd.Series]] = {name: {} for name in defaults}
-    datasets, people = {}, {name: subjects.read(own) for name, own in defaults.items()}
-    for (name, default), (reading, lead) in product(defaults.items(), READINGS.items()):
+class _Database(NamedTuple):
+    """What the sections need of one of the paper's two databases. The mappings are by reading of the strata."""
+
+    results: Results
+    people: subjects.Subjects
+    by_disparity: pd.DataFrame
+    measured: dict[str, headlines.Measured]
+    totals: dict[str, pd.Series]
+    datasets: dict[str, pd.DataFrame]  # of those with a covariate
+
+
+def _read(name: str, part: Callable[[str], Results | None]) -> _Database | None:
+    if not (default := part(name)):
+        return None
+    database = _Database(default, subjects.read(default), beyond.kept_by_disparity(default), {}, {}, {})
+    for reading, lead in READINGS.items():
         if own := default if reading == DEFAULT else part(lead + name):
-            measured[name][reading], totals[name][reading] = headlines.measure(name, own), headlines.totals(name, own)
+            database.measured[reading] = headlines.measure(name, own)
+            database.totals[reading] = headlines.totals(name, own)
             if name == "plain":
-                classes = people[name] if own is default else subjects.read_classes(own)
-                measured[name][reading] |= headlines.patterns(own, classes)
+                classes = database.people if own is default else subjects.read_classes(own)
+                database.measured[reading] |= headlines.patterns(own, classes)
             else:
-                datasets[reading] = selection.datasets(own)
-            if own is not default:
+                database.datasets[reading] = selection.datasets(own)
+            if (name, reading) != ("plain", DEFAULT):  # which is the next to be used
                 own.release()
-    headlines.add_databases(page, totals, next(iter(defaults.values())).settings.keep_text)
-    if plain := defaults.get("plain"):
-        _add_plain(page, plain, people["plain"])
-    if covariate := defaults.get("covariate"):
-        page.section("With a covariate", "The same analyses, of the database with a covariate on clearance.")
-        performance.add_unstratified(page, covariate, people["covariate"], "covariate")
-        performance.add_single_factors(page, covariate, "covariate")
-        detection.add_detection(page, datasets[DEFAULT])
+    return database
+
+
+def _add_databases(page: Page, databases: Mapping[str, _Database]) -> None:
+    defaults = {name: own.results for name, own in databases.items()}
+    rule = next(iter(defaults.values())).settings.keep_text
+    headlines.add_databases(page, {name: own.totals for name, own in databases.items()}, rule)
+    if plain := databases.get("plain"):
+        _add_plain(page, plain.results, plain.people)
     standard_errors.add_standard_errors(page, defaults)
-    headlines.add_readings(page, measured)
-    for name, own in defaults.items():
-        headlines.claim(page, name, own, measured[name], detection.gap_trials(datasets[DEFAULT]) if datasets else {})
-    if datasets:
-        detection.add_trials(page, datasets)
-    beyond.add_censoring(page, defaults, {name: readings[DEFAULT] for name, readings in measured.items()})
+    if covariate := databases.get("covariate"):
+        page.section("With a covariate", "The same analyses, of the database with a covariate on clearance.")
+        performance.add_unstratified(page, covariate.results, covariate.people, "covariate")
+        performance.add_single_factors(page, covariate.results, "covariate")
+        detection.add_detection(page, covariate.datasets[DEFAULT])
+        covariate.results.release()
+    headlines.add_readings(page, {name: own.measured for name, own in databases.items()})
+    for name, own in databases.items():
+        trials = detection.gap_trials(own.datasets[DEFAULT]) if own.datasets else {}
+        headlines.claim(page, name, own.totals[DEFAULT], own.measured, trials)
+    if covariate:
+        detection.add_trials(page, covariate.datasets)
+    kept = {name: (own.results, own.measured[DEFAULT], own.by_disparity) for name, own in databases.items()}
+    beyond.add_censoring(page, kept)
 
 
 def _add_plain(page: Page, results: Results, people: subjects.Subjects) -> None:

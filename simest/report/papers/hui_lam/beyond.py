@@ -15,27 +15,28 @@ SEVERAL = "MixSeveral"
 LOWER = 0.1  # the fall in OFV that marks another optimum
 
 
-def add_censoring(page: Page, databases: Mapping[str, Results], kept: Mapping[str, headlines.Measured]) -> None:
-    """Add the headlines again, over every fit that has an OFV. `kept` holds them under the censoring."""
+def kept_by_disparity(results: Results) -> pd.DataFrame:
+    """Return the percentage of datasets that are kept, by fifths of the range of the true DI."""
+    return results.sql(
+        t"SELECT least(floor(true_DI / 20), 4)::INT * 20 AS low, count(*) AS datasets, "
+        t"100 * avg(kept::INT) AS kept FROM fits WHERE model = {FIT} AND true_DI >= 0 GROUP BY 1 ORDER BY 1"
+    )
+
+
+def add_censoring(page: Page, databases: Mapping[str, tuple[Results, headlines.Measured, pd.DataFrame]]) -> None:
+    """Add the headlines again, over every fit that has an OFV. Each database brings them as kept, and its shares."""
     page.section(
         "What the censoring does",
         "The paper's results over the kept fits, and over all fits that gave an OFV. The two share most datasets, so "
         "their difference is more certain than the two errors suggest.",
     )
-    rows, shares = [], []
-    for name, results in databases.items():
-        rows += [
-            {"result": text} | kept[name][text].columns("kept") | own.columns("all")
-            for text, own in headlines.measure(name, results.replace(keep="all")).items()
-        ]
-        shares.append(
-            results.sql(
-                t"SELECT least(floor(true_DI / 20), 4)::INT * 20 AS low, count(*) AS datasets, "
-                t"100 * avg(kept::INT) AS kept FROM fits WHERE model = {FIT} AND true_DI >= 0 GROUP BY 1 ORDER BY 1"
-            ).assign(database=name)
-        )
+    rows = [
+        {"result": text} | kept[text].columns("kept") | own.columns("all")
+        for name, (results, kept, _) in databases.items()
+        for text, own in headlines.measure(name, results.replace(keep="all")).items()
+    ]
     page.table(pd.DataFrame(rows), "Kept fits against all fits", "censoring")
-    table = pd.concat(shares)
+    table = pd.concat(shares.assign(database=name) for name, (_, _, shares) in databases.items())
     table["true DI (%)"] = [f"{low} to {low + 20}" for low in table["low"]]
     table["kept_mcse"] = (table["kept"] * (100 - table["kept"]) / table["datasets"]) ** 0.5
     columns = ["database", "true DI (%)", "datasets", "kept", "kept_mcse"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import product
-from math import inf, sqrt
+from math import inf, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -96,16 +96,16 @@ def _p_text(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.4f}"
 
 
-def least_sd(mean_p: float, rates: Mapping[float, float]) -> float:
-    """Return the least SD of p values with this mean, of which `rates` gives the percentage under each alpha.
+def sd_of_p(mean_p: float, rates: Mapping[float, float]) -> float:
+    """Return a low estimate of the SD of p values with this mean, of which `rates` has the percentage under each alpha.
 
-    A mean of p values is often that of a few large ones, which our own sample of a cell may lack.
+    A mean of p values is often that of a few large ones, which our own sample of a cell may lack. Those over 0.05 are
+    taken to be all alike, those under 0.001 to be 0, and those between to be evenly spread in their logs.
     """
-    alphas = sorted(rates)
-    shares = np.diff([0, *(rates[alpha] / 100 for alpha in alphas), 1])
-    levels = np.geomspace(1e-6, 1, 2000)[:, None].clip([0, *alphas], [*alphas, 1])  # all as near one level as may be
-    nearest = levels[abs(levels @ shares - mean_p).argmin()]
-    return sqrt(max(shares @ (nearest - shares @ nearest) ** 2, 0))
+    high, low = ALPHAS
+    large, between = 1 - rates[high] / 100, (rates[high] - rates[low]) / 100
+    from_large = max(mean_p - between * (high - low) / log(high / low), 0)
+    return sqrt(max(min(from_large**2 / large, from_large) - mean_p**2, 0)) if large > 1e-9 else 0.0
 
 
 class Number(NamedTuple):
@@ -128,7 +128,7 @@ def numbers(datasets: pd.DataFrame) -> dict[str, Number]:
     for cell, ((i, size), (j, effect)) in enumerate(product(enumerate(_SIZES), enumerate(_EFFECTS))):
         count, place = table_1.COUNTS[i][j], f"Table 1, N {size}, ln theta_COV {effect}"
         rates, gaps = ({alpha: block[alpha][i][j] for alpha in ALPHAS} for block in (table_1.RATES, table_1.GAPS))
-        # The paper's own SD is binomial for a rate. Otherwise it is ours, or the least that its own numbers allow.
+        # The paper's own SD is binomial for a rate. Otherwise it is ours, or if more, what its own numbers imply.
         for name, alpha in product((_rate, _gap), ALPHAS):
             row, value = ours[cell, name(alpha)], (rates if name is _rate else gaps)[alpha]
             sd = max(sqrt(abs(value) * (100 - abs(value))), row["sd"] if name is _gap else 0)
@@ -137,7 +137,7 @@ def numbers(datasets: pd.DataFrame) -> dict[str, Number]:
             found[f"{place}: {name(alpha)}"] = Number(value, own, sd / sqrt(count), 0.1, basis, f"table_1_{alpha}")
         for how in _HOWS:
             row, value = ours[cell, _mean_p(how)], table_1.MEAN_P[how][i][j]
-            sd = max(least_sd(value, {a: rates[a] + gaps[a] * (how == "without") for a in ALPHAS}), row["sd"])
+            sd = max(sd_of_p(value, {a: rates[a] + gaps[a] * (how == "without") for a in ALPHAS}), row["sd"])
             stated, own = (-inf, 0.001) if value == table_1.TINY else value, Estimate(row["mean"], row["mean_mcse"])
             found[f"{place}: {_mean_p(how)}"] = Number(stated, own, sd / sqrt(count), 1e-4, "assumed", "table_1_p")
         expected = published_total * shares[cell]

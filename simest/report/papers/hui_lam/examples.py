@@ -52,7 +52,7 @@ def _draw(panel: Axes, results: Results, people: Subjects, number: int) -> None:
     panel.plot(grid, _density(grid, pooled["TVCL"], pooled["eta_CL"]), color=_RED, label="without")
     start, end = people.clearances[number]
     high, low = sum(_classes(start, mix)), _density(end, pooled["TVCL"], pooled["eta_CL"])
-    panel.set(xscale="log", xlabel="CL", ylabel="density", ylim=(0, None))
+    panel.set(xscale="log", xlabel="clearance (L/h)", ylabel="density", ylim=(0, None))
     panel.quiver(start, high, end - start, low - high, angles="xy", scale_units="xy", scale=1, color=GREY, width=0.003)
     panel.xaxis.set_major_formatter("{x:g}")
     panel.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")

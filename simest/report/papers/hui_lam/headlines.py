@@ -120,10 +120,10 @@ def _published(database: str, name: str) -> Headline:
     return HEADLINES[database].get(name, Headline("", "", None, POSITIVE, link))
 
 
-def claim(page: Page, database: str, results: Results, readings: Mapping[str, Measured], gap_trials: Measured) -> None:
+def claim(page: Page, database: str, counts: pd.Series, readings: Mapping[str, Measured], gap_trials: Measured) -> None:
     """Set a database's headlines beside the paper's, and lead the page with the chief ones."""
     ours = readings[DEFAULT]
-    times = overall(results, "1", ALL_FOUR if database == "covariate" else None)["n"] / _PAPERS_KEPT[database]
+    times = counts["four" if database == "covariate" else "two"] / _PAPERS_KEPT[database]
     for name, estimate in ours.items():
         own = _published(database, name)
         trials = {CHANGES[reading]: found[name] for reading, found in readings.items() if reading != DEFAULT}
@@ -141,17 +141,21 @@ def claim(page: Page, database: str, results: Results, readings: Mapping[str, Me
         page.answer("Covariate detection at 0.05", headline, "These rates served to infer the strata.", link=_TABLE)
 
 
-def claim_limit(page: Page, results: Results, plain: Results | None) -> None:
-    """Set the error in DI where the classes are one and the same beside the paper's limit."""
+def _median_di_error(results: Results, where: str | None = None) -> Estimate:
+    row = overall(results, error("DI"), where)
+    return Estimate(row["median"], row["median_mcse"])
 
-    def median(own: Results, where: str | None = None) -> Estimate:
-        row = overall(own, error("DI"), where)
-        return Estimate(row["median"], row["median_mcse"])
 
+def near_limit(plain: Results) -> Measured:
+    """Return the error in DI where the true DI is small, as a trial of the paper's limit."""
     change = "Ours is at a true DI of 0, and the paper's lowest bin is not known. Under 20% (part `plain`)"
-    trials = {change: median(plain, "true_DI < 20")} if plain else {}
+    return {change: _median_di_error(plain, "true_DI < 20")}
+
+
+def claim_limit(page: Page, results: Results, trials: Measured) -> None:
+    """Set the error in DI where the classes are one and the same beside the paper's limit."""
     text = "Median DI error as true DI approaches 0 (points)"
-    claims.claim(page, text, 80, median(results), rounding=1, trials=trials, link="figure_3")
+    claims.claim(page, text, 80, _median_di_error(results), rounding=1, trials=trials, link="figure_3")
 
 
 def add_readings(page: Page, measured: Mapping[str, Mapping[str, Measured]]) -> None:
@@ -195,6 +199,12 @@ def add_databases(page: Page, databases: Mapping[str, Mapping[str, pd.Series]], 
         "could not be found. The strata of CVCL, rCL and theta_COV are inferred from its Table 1 at 0.05, which "
         "therefore counts as used and not as agreement. The sample times and the other ranges but N's are assumed. "
         "Class 1 has the lower clearance.",
+    )
+    page.text(
+        "TVCL1 and TVCL2 are the classes' typical clearances, rCL their ratio, CVCL the coefficient of variation "
+        "within a class, MIXP1 the share of class 1, and theta_COV the factor on clearance per SD of the covariate. "
+        "Pmix,1 is a subject's probability of class 1, and %CC the share of subjects classified correctly. Mix and "
+        "NoMix are the fits with and without the mixture."
     )
     rows = []
     for name, every in databases.items():

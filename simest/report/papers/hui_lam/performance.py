@@ -45,24 +45,25 @@ def add_unstratified(page: Page, results: Results, people: Subjects, database: s
     figure, axes = panels.dense_figure(4, 5, 1.5)
     for panel, name in zip(axes.flat, (*_CLEARANCE, "DI", *_OTHERS[database]), strict=False):
         _estimates(panel, binned(results, name, f"true_{name}"))
-        panels.label(panel, name, "true", "estimated")
+        panels.label(panel, panels.WORDS[name], f"true {panels.with_unit(name)}", "estimated")
     for panel, name in zip(axes[2], PARAMETERS, strict=False):
         panels.bands(panel, table := people.against_truth(name))
         panels.guide(panel, table["x"], 0 * table["x"])
         panel.set_xscale("log" if len(table) else "linear")
         panel.xaxis.set_major_formatter("{x:g}")
-        panel.xaxis.set_minor_formatter("")
-        panels.label(panel, f"Individual {name}", "true", "error (%)")
+        panel.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
+        panel.tick_params(which="minor", labelsize=7.5, pad=3)
+        panels.label(panel, f"Individual {name}", f"true {panels.with_unit(name)}", "error (%)")
     panels.calibration(axes[2, 3], people.calibration())
-    panels.label(axes[2, 3], "Pmix,1", "estimated", "observed")
+    panels.label(axes[2, 3], "Probability of class 1", "estimated Pmix,1", "observed share")
     for panel, kind in zip(axes[3], ("%CC", "PPV", "TPR"), strict=False):
         rates = {name: people.datasets[column] for name, column in CLASSIFICATION.items() if name.startswith(kind)}
         panels.polygons(panel, rates)
-        panels.label(panel, kind, "at least (%)", "datasets (%)")
+        panels.label(panel, panels.WORDS[kind], f"{kind} at least (%)", "datasets (%)")
     for panel in axes.flat:
         panel.set_visible(bool(panel.get_title("left")))
     title, file = ("Figure 3. All", "figure_3") if database == "plain" else ("With a covariate: all", None)
-    page.figure(figure, f"{title} {len(people.datasets):,} kept datasets. {panels.BANDS}", file)
+    page.figure(figure, f"{title} {len(people.datasets):,} kept datasets.", file)
 
     table = stratified(results, CLEARANCE_ERRORS | errors(*_OTHERS[database]) | CLASSIFICATION)[_COLUMNS]
     counts = table[["attempted", "converged", "used"]].iloc[0].to_dict() if len(table) else {}
@@ -98,17 +99,17 @@ def add_by_disparity(page: Page, results: Results, people: Subjects) -> None:
             table = binned(results, name, f"true_{name}", {factor: cuts})
             for k, panel in enumerate(row):
                 _estimates(panel, table[table[factor].cat.codes == k])
-                panels.label(panel, x=f"true {name}", y=f"estimated {name}" * (half == k == 0))
+                panels.label(panel, x=f"true {panels.with_unit(name)}", y=f"estimated {name}" * (half == k == 0))
         for k, column in enumerate(block.T):
             chosen = _in_stratum(people, factor, k)
             panels.calibration(column[4], people.calibration(chosen))
-            panels.label(column[4], x="estimated Pmix,1", y="observed" * (half == k == 0))
+            panels.label(column[4], x="estimated Pmix,1", y="observed share" * (half == k == 0))
             panels.polygons(column[5], {"%CC": people.datasets["correctly_classified"][chosen]})
             panels.label(column[5], x="%CC at least", y="datasets (%)" * (half == k == 0))
             column[0].set_title(f"{_stratum(factor, k)}\nn = {chosen.sum():,}", fontsize=8.5, pad=2)
     for row in axes[:4]:
         _share_limits(row)
-    page.figure(figure, f"Figure 4. By dOFV, and by estimated DI. {panels.BANDS}", "figure_4")
+    page.figure(figure, "Figure 4. By dOFV, and by estimated DI.", "figure_4")
 
 
 def add_by_three_factors(page: Page, results: Results, people: Subjects) -> None:
@@ -128,10 +129,10 @@ def add_by_three_factors(page: Page, results: Results, people: Subjects) -> None
     for i, j in product(range(3), repeat=2):
         panel = blocks[3][i, j]
         panels.calibration(panel, people.calibration(_in_stratum(people, "dOFV", i) & _in_stratum(people, "DI", j)))
-        panels.label(panel, x="estimated Pmix,1" * (i == 2), y="observed Pmix,1" * (j == 0))
+        panels.label(panel, x="estimated Pmix,1" * (i == 2), y="observed share" * (j == 0))
         for block in blocks:
             block[i, j].set_title(f"{_stratum('dOFV', i)}\n{_stratum('DI', j)}", fontsize=7.5, pad=2)
-    page.figure(figure, f"Figure 5. By dOFV, estimated DI and estimated MIXP1. {panels.BANDS}", "figure_5")
+    page.figure(figure, "Figure 5. By dOFV, estimated DI and estimated MIXP1.", "figure_5")
 
     table = stratified(results, CLEARANCE_ERRORS | {"%CC": CLASSIFICATION["%CC"]}, _CUTS)
     page.table(table[[*_CUTS, *_COLUMNS]], "Errors by dOFV and estimated DI", "by_dofv_and_di", folded=True)

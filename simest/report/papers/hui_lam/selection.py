@@ -50,14 +50,14 @@ def most_evident(frame: pd.DataFrame) -> pd.DataFrame:
 def reweighted(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """Return the datasets of several readings, weighted by their true factors so as to fit Table 1 at 0.05.
 
-    The logit of a weight is quadratic in N, rCL, theta_COV and CVCL, on log scales. It stands for the lost strata and
+    The logit of a weight is quadratic in the logs of N, ln rCL, theta_COV and CVCL. It stands for the lost strata and
     for NONMEM's losses together. It sees no dataset's result, and none of the other two blocks of the table.
     """
-    frame = pd.concat(frames, ignore_index=True).query("weight > 0 and true_rCL > 1 and true_theta_COV > 1")
+    frame = pd.concat(frames, ignore_index=True).query("weight > 0 and true_rCL > 1")
     if len(frame) < FEWEST:
         return frame[:0]
-    effects = np.log(frame[["true_rCL", "true_theta_COV"]].to_numpy())
-    logs = np.log(np.column_stack([frame["n_subjects"], effects, frame["true_CVCL"]]))
+    factors = frame[["n_subjects", "true_theta_COV", "true_CVCL"]].assign(distance=np.log(frame["true_rCL"]))
+    logs = np.log(factors.to_numpy())
     linear = ((logs - logs.mean(axis=0)) / np.maximum(logs.std(axis=0), 1e-9)).T
     terms = np.array([*linear, *(a * b for a, b in combinations_with_replacement(linear, 2))]).T
     cell, counts = frame["cell"].to_numpy(), np.ravel(table_1.COUNTS)

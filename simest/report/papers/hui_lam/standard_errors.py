@@ -39,10 +39,12 @@ def add_standard_errors(page: Page, databases: Mapping[str, Results]) -> None:
         "z is the true value less the estimate, in standard errors, on the logit scale for MIXP1 and the log scale for "
         "the rest. With right standard errors, 95% of z lie within 1.96 of 0 whatever their size.",
     )
-    figure, axes = panels.dense_figure(2, 5, 1.6)
+    figure, axes = panels.dense_figure(2, 5, 1.6, "z = \N{PLUS-MINUS SIGN}1.96")
     frames = []
     for panel, (name, (gap, se)) in zip(axes.flat, SCALES.items(), strict=True):
         results = databases.get("covariate" if name == "theta_COV" else "plain")
+        if name == "theta_COV" and "plain" in databases:
+            databases["plain"].release()  # before the other is read
         panel.set_visible(results is not None)
         if results is not None:
             z = f"{gap} / ({se})"
@@ -50,9 +52,14 @@ def add_standard_errors(page: Page, databases: Mapping[str, Results]) -> None:
             for limit in (-1.96, 1.96):
                 panels.guide(panel, table["x"], limit + 0 * table["x"])
             panel.set_ylim(-10, 10)
-            panels.label(panel, name, "SE of the logit" if name == "MIXP1" else "relative SE", "z")
+            panels.label(
+                panel,
+                panels.WORDS[name],
+                "SE of the logit" if name == "MIXP1" else "relative SE",
+                "z (standard errors)",
+            )
             frames.append(stratified(results, {name: f"100 * (abs({z}) <= 1.96)"}))
-    page.figure(figure, f"Figure 6. z against the size of the standard error. {panels.BANDS}", "figure_6")
+    page.figure(figure, "Figure 6. z against the size of the standard error.", "figure_6")
     table = pd.concat(frames)[["quantity", "attempted", "converged", "used", "mean", "mean_mcse"]]
     table = table.rename(columns={"mean": "coverage", "mean_mcse": "coverage_mcse"})
     page.table(table, "Share of z within 1.96 of 0 (%)", "standard_errors")
