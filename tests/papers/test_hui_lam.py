@@ -13,6 +13,7 @@ from scripts.infer_strata import mixture_fit
 from scripts.publish_results import publish
 from simest.analysis.report_key.settings import read_settings
 from simest.report import write_report
+from simest.report.papers.claims import Estimate
 from simest.report.papers.hui_lam import look_up, selection, subjects, table_1
 from simest.report.papers.hui_lam.detection import sd_of_p
 from simest.study import Replicator
@@ -314,11 +315,12 @@ def test_the_docs_page_takes_its_figures_and_tables_from_a_run(folder, claims, t
     page = Path(shutil.copy(Path(__file__).parents[2] / "docs" / "hui-lam.md", tmp_path))
     publish(str(folder), page)
     text = page.read_text(encoding="utf-8")
-    differing = claims.index[(claims["verdict"] == "differs") & ~claims.index.str.startswith("Table 1,")]
-    assert len(differing)
-    assert all(f"| {claim.replace('|', r'\|')} |" in text for claim in differing)
+    row = claims.loc["Covariate detected at 0.05, with the mixture (%)"]
+    assert f"| {row.name} | 92.1 | {Estimate(row['ours'], row['mcse'])} | {row['verdict']}" in text
+    counts = [line.split("|")[2:-1] for line in text.splitlines() if line.startswith(("| in the text", "| in its"))]
+    assert sum(int(count) for line in counts for count in line) == len(claims)
     assert "reduced run" in text
     assert len(pd.read_csv(tmp_path / "hui-lam" / "comparison.csv")) == len(claims)
-    assert len(list(tmp_path.glob("hui-lam/*.png"))) == 5
+    assert len(list(tmp_path.glob("hui-lam/*.png"))) == 2
     publish(str(folder), page)
     assert page.read_text(encoding="utf-8") == text

@@ -101,12 +101,12 @@ class Database:
 
     def add_column(self, name: str, value: Template, kind: Template = t"DOUBLE") -> None:
         """Give `fits` a column worked out from each row."""
-        self.run(t"ALTER TABLE fits ADD COLUMN {name:name} {kind}")
-        self._rewrite(name, value, kind)
+        self.run(t"ALTER TABLE fits ADD COLUMN {name:name} {kind}; UPDATE fits SET {name:name} = {value}")
+        self._rewrite(name, kind)
 
-    def _rewrite(self, name: str, value: Template, kind: Template) -> None:
-        """Write a column anew. An UPDATE would keep its changes beside the table, at several times their size."""
-        self.run(t"ALTER TABLE fits ALTER {name:name} TYPE {kind} USING ({value})::{kind}")
+    def _rewrite(self, name: str, kind: Template) -> None:
+        """Write a column anew. An UPDATE leaves its changes beside the table, at several times their size."""
+        self.run(t"ALTER TABLE fits ALTER {name:name} TYPE {kind} USING {name:name}")
 
     def add_by_dataset(self, names: Sequence[str], query: Template, kind: Template = t"DOUBLE") -> None:
         """Give every fit of a dataset the same columns, from a query with one row per dataset."""
@@ -118,7 +118,7 @@ class Database:
             t"WHERE fits.scenario = d.scenario AND fits.replicate = d.replicate"
         )
         for name in names:
-            self._rewrite(name, t"{name:name}", kind)
+            self._rewrite(name, kind)
 
     def call(self, function: Callable[..., ArrayLike], arguments: Sequence[Template], strict: bool = True) -> Template:
         """Return SQL that applies a numpy function to columns. If `strict`, a missing input gives a missing result."""
