@@ -56,7 +56,11 @@ def add_shares(page: Page, part: Part) -> None:
         "bound lies 1e-9 from it, so its logit is about 21: MIXconc's logit errors mostly count those fits.",
     )
     panels = {title: part.by_dataset("P_SEX", design=design)[MIXTURES] for design, title in BALANCED.items()}
-    page.figure(boxes(panels, "P_SEX", 0.5), f"Figure 4. Estimated probability, balanced design. {BENEATH}", "figure4")
+    page.figure(
+        boxes(panels, "estimated share of men", 0.5),
+        f"Figure 4. Estimated probability, balanced design. {BENEATH}",
+        "figure4",
+    )
     rows = {
         (design, method): _share_row(part, method, design=design)
         for design in map(str, part.results.levels("design"))
@@ -189,7 +193,9 @@ def add_comedication(page: Page, part: Part) -> None:
         "with it. DROP leaves out the occasion, not the subject.",
     )
     panels = {
-        f"{mechanism}, baseline {rate:.0%}": part.errors("EFFECT", mechanism=mechanism, BASELINE=rate)[part.methods]
+        f"{'Random' if mechanism == 'MCAR' else 'Non-random'} gaps, {rate:.0%} at baseline": part.errors(
+            "EFFECT", mechanism=mechanism, BASELINE=rate
+        )[part.methods]
         for mechanism in part.results.levels("mechanism")
         for rate in part.results.levels("BASELINE")
     }

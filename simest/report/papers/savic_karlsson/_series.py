@@ -1,12 +1,15 @@
 """What the experiments share. Each reduces a dataset to a row; these average the rows, judge them and draw them."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from simest.analysis import Results
 from simest.report import GREY, Page, Published
@@ -95,6 +98,15 @@ def shrinkage_axis(panel: Axes, title: str, x_label: str, y_label: str, expected
     if expected is not None:
         panel.axhline(expected, color=GREY, linewidth=1)
     panel.set(title=title, xlabel=x_label, ylabel=y_label)
+
+
+def in_symbols(figure: Figure) -> Figure:
+    """Return a figure with each of the models' names for an eta written as the paper has it."""
+    for panel in figure.axes:
+        texts = [panel.xaxis.label, panel.yaxis.label, *(own for own in panel.get_children() if isinstance(own, Text))]
+        for text in [*texts, *(key.get_texts() if (key := panel.get_legend()) else ())]:
+            text.set_text(re.sub(r"eta_(\w+)", "\N{GREEK SMALL LETTER ETA}(\\1)", text.get_text()))
+    return figure
 
 
 def legend(panel: Axes) -> None:

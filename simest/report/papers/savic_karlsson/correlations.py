@@ -41,7 +41,9 @@ def add(page: Page, results: Results) -> None:
             panel.set_ylim(-1.05, 1.05)
     series.legend(axes[0, 0])
     page.figure(
-        figure, "Figure 4. Correlations by the samples removed, of modes as in the paper, and of draws.", "figure4"
+        series.in_symbols(figure),
+        "Figure 4. Correlations by the samples removed, of modes as in the paper, and of draws.",
+        "figure4",
     )
     page.table(table, "Correlations of the true etas, the modes and the draws", "correlations", folded=True)
     _add_claims(page, rows, table)
@@ -75,7 +77,9 @@ def _add_examples(page: Page, results: Results, rows: pd.DataFrame) -> None:
                 shrinkages = (subjects[f"shrinkage_{eta}"].iloc[0] for eta in (a, b))
                 mark_shrinkage(panel, f"{source.capitalize()}, {series.samples(count)}", *shrinkages)
     page.figure(
-        figure, "Figure 3. An induced correlation above and a hidden one below, as the earliest samples go.", "figure3"
+        series.in_symbols(figure),
+        "Figure 3. An induced correlation above and a hidden one below, as the earliest samples go.",
+        "figure3",
     )
 
 

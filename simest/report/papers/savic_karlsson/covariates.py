@@ -35,7 +35,7 @@ def add(page: Page, results: Results) -> None:
             truth = {"slope": 1, "curvature": 0}.get(measure) if eta == "eta_V" else 0
             series.shrinkage_axis(panel, f"{eta} on log weight", label, measure.capitalize(), truth)
     series.legend(axes[0, 0])
-    page.figure(figure, "Figure 6. The induced relation above, and the true one below.", "figure6")
+    page.figure(series.in_symbols(figure), "Figure 6. The induced relation above, and the true one below.", "figure6")
     page.table(table, "Etas against log weight", "relations", folded=True)
 
     false, true = (rows[(rows["eta"] == eta) & (rows["source"] == "modes")] for eta in ETAS)
@@ -86,5 +86,7 @@ def _add_examples(page: Page, results: Results, rows: pd.DataFrame) -> None:
             title = f"{source.capitalize()}, {series.samples(count)}"
             mark_shrinkage(panel, title, subjects[f"shrinkage_{eta}"].iloc[0])
     page.figure(
-        figure, "Figure 5. Weight acts on V alone. The earliest samples are removed from left to right.", "figure5"
+        series.in_symbols(figure),
+        "Figure 5. Weight acts on V alone. The earliest samples are removed from left to right.",
+        "figure5",
     )

@@ -36,7 +36,7 @@ def add(page: Page, results: Results) -> None:
             panel.axhline(expected, color=GREY, linewidth=1)
             panel.set(xlabel=label, ylabel=name)
     page.figure(
-        figure,
+        series.in_symbols(figure),
         "Figure 2. Mean ETABAR, and how often its test rejects. Shrinkage is listed by design of the solid line.",
         "figure2",
     )

@@ -50,7 +50,9 @@ def add(page: Page, results: Results) -> None:
     for panel in axes[:2].flat:
         series.legend(panel)
     page.figure(
-        figure, "Figure 1. Above, single datasets with their earliest samples removed. Below, every design.", "figure1"
+        series.in_symbols(figure),
+        "Figure 1. Above, single datasets with their earliest samples removed. Below, every design.",
+        "figure1",
     )
     page.table(table, "Distances from the normal distribution", "distances", folded=True)
     for name, own in rows.groupby("of", sort=False):
