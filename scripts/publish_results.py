@@ -48,8 +48,8 @@ def comparison(claims: pd.DataFrame) -> str:
     rest = {name: claims["cause"].str.startswith(name).groupby(kinds).sum() for name in (CHANCE, UNEXPLAINED)}
     others = counts.drop(columns=["agrees", "close", "differs"], errors="ignore").sum(axis=1).astype(int)
     counts = counts.reindex(columns=["agrees", "close", "differs"], fill_value=0)
-    counts["differs, with a cause shown"] = counts.pop("differs") - sum(rest.values())
-    counts = counts.assign(**{f"differs, {name}": own for name, own in rest.items()}, **{"not judged": others})
+    counts["Differs, with a cause shown"] = counts.pop("differs") - sum(rest.values())
+    counts = counts.assign(**{f"Differs, {name}": own for name, own in rest.items()}, **{"not judged": others})
     return markdown(counts.reset_index())
 
 

@@ -1,7 +1,7 @@
 """The results of a study, as tables."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, reduce, wraps
+from functools import cached_property, partial, reduce, wraps
 from operator import or_
 from os import PathLike
 from string.templatelib import Template
@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Concatenate
 import simest
 from simest import display
 from simest.analysis.queries.database import Database
+from simest.analysis.queries.dropped_estimands import dropped_where
 from simest.analysis.queries.groups import Groups, make_group, plain_group
 from simest.analysis.queries.method_bias import method_bias
-from simest.analysis.queries.null_scenarios import reduced_is_true
 from simest.analysis.queries.pass_rates import choices, passes, rejections
 from simest.analysis.queries.performance_measures import Estimand, convergence, performance, precision_gain
 from simest.analysis.queries.scored_columns import link_tables, narrowest_view, score_fits
 from simest.analysis.queries.shrinkage import stored_shrinkage
-from simest.analysis.queries.sql import among, any_of
+from simest.analysis.queries.sql import among
 from simest.analysis.queries.stratified import distributions
 from simest.analysis.report_key.name_checks import Names, check_names
 from simest.analysis.report_key.settings import Summary, formula, inherited, names, read_groups, read_settings
@@ -30,7 +30,6 @@ from simest.model.labels import Labels
 from simest.sections import parse
 from simest.store import Store, open_store
 from simest.store.store import REFITS
-from simest.study.covariate_selection.selected_fit import INCLUDED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,6 +55,7 @@ def open_results(
     level: float | None = UNSTATED,
     df: str | float | None = UNSTATED,
     figures: str | Sequence[str] | None = UNSTATED,
+    standard: bool | None = UNSTATED,
     parameters: str | Sequence[str] | None = UNSTATED,
     quantities: Document | None = UNSTATED,
     subject_quantities: Document | None = UNSTATED,
@@ -167,7 +167,8 @@ class Results:
     def summary(self, by: By = None, parameters: Sequence[str] | None = None, brief: bool = False) -> DataFrame:
         """Return the performance measures of every estimand. `brief` keeps to bias, RMSE and coverage."""
         groups, level = self.groups(by), self.settings.level
-        chosen = [Estimand(name, fits, *self._dropped(name)) for name, fits in self._chosen(parameters).items()]
+        dropped = partial(dropped_where, self.database, self.settings, self.names, self.outline)
+        chosen = [Estimand(name, fits, *dropped(name)) for name, fits in self._chosen(parameters).items()]
         frames = [performance(self.database, own, groups, level, brief) for own in self.database.batches(chosen)]
         return self._labelled(groups, frames)
 
@@ -394,23 +395,6 @@ class Results:
         study = self.outline
         orders = {f"factor_{name}": own for name, own in study.levels.items() if own and name not in study.numeric}
         return Groups([*groups, plain_group("model")], {**orders, "model": self.names.fits})
-
-    def _dropped(self, name: str) -> tuple[Template, Template]:
-        """Return where a selection has passed over the fits that estimate `name`, and where it was right to."""
-        declared, fixed, dropped, rightly = self.names.parameters, self.outline.fixed, [], []
-        for selection in self.settings.selections if f"se_{name}" in self.names.own["fits"] else ():
-            fits = self.settings.candidates(selection)
-            if giving := [fit for fit in fits if name in declared[fit] and name not in fixed[fit]]:
-                dropped.append(t"model = {selection} AND (chosen NOT IN ({giving}) OR {name:name} IS NULL)")
-                rightly += [
-                    t"chosen = {fit} AND scenario IN ({reduced_is_true(self.database, full, fit, self.outline)})"
-                    for fit in fits
-                    for full in giving
-                    if name not in declared[fit]
-                ]
-        if relation := self.outline.coefficients.get(name):  # a stepwise selection stores 0 for what it leaves out
-            dropped.append(t"{INCLUDED + relation:name} IS NOT NULL AND {name:name} = 0")
-        return any_of(dropped), any_of(rightly)
 
     def _chosen(self, parameters: Sequence[str] | None) -> dict[str, list[str]]:
         for name in (asked := names(parameters, "parameters")):

@@ -187,7 +187,7 @@ def add_trials(page: Page, readings: Mapping[str, pd.DataFrame]) -> None:
             differing = [own.basis for own in table if verdict(own.paper, *own.ours, *own[2:4]) == "differs"]
             row = {"datasets": name, "differ at 0.05, of 90": differing.count("used")}
             row["differ elsewhere, of 120"] = differing.count("assumed")
-            rows.append(row | mean_gap(trials[name][1]).columns("ln theta_COV, Mix less NoMix (paper -0.006)"))
+            rows.append(row | mean_gap(trials[name][1]).columns("gap in log effect (paper -0.006)"))
     if rows:
         page.table(pd.DataFrame(rows), "Table 1's numbers that differ from the paper's", "table_1_trials")
     for text, (paper, ours, paper_se, rounding, basis, link) in every.pop("as run").items():

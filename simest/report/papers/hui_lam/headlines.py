@@ -132,10 +132,15 @@ def claim(page: Page, database: str, counts: pd.Series, readings: Mapping[str, M
             page, name, own.paper, estimate, own.basis, trials=trials, link=own.link, times=times, rounding=own.rounding
         )
     if database == "plain":
-        medians = ", ".join(f"{name} {ours[f'Median {name} error {_CORNER}']}" for name in _WORST.values())
-        detail = f"These are the fits with {SMALL_DOFV_LARGE_DI}."
-        page.answer("Small dOFV with a large estimated DI", f"Median errors (%): {medians}", detail, link="figure_5")
-        page.answer("Disparity", f"The median DI error is {ours[_DISPARITY]} points", link="figure_3")
+        slow, fast, spread = (ours[f"Median {name} error {_CORNER}"] for name in _WORST.values())
+        page.answer(
+            "Classes that look distinct, but barely lower the OFV",
+            f"The slow class's clearance is off by {slow}%, the fast one's by {fast}%, and their CV by {spread}%",
+            f"Median errors where dOFV is under {DOFV_CUTS[0]} and the estimated disparity {DI_CUTS[-1]}% or more.",
+            link="figure_5",
+        )
+        detail = "The disparity index (DI) says how distinct the two classes are, from 0 to 100%."
+        page.answer("Disparity", f"Its median error is {ours[_DISPARITY]} points", detail, link="figure_3")
     else:
         headline = f"{ours[_WITH]}% with the mixture, and {ours[_WITHOUT]}% without"
         page.answer("Covariate detection at 0.05", headline, "These rates served to infer the strata.", link=_TABLE)
