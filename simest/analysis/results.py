@@ -1,6 +1,6 @@
 """The results of a study, as tables."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial, reduce, wraps
 from operator import or_
 from os import PathLike
@@ -11,7 +11,7 @@ import simest
 from simest import display
 from simest.analysis.queries.database import Database
 from simest.analysis.queries.dropped_estimands import dropped_where
-from simest.analysis.queries.groups import Groups, make_group, plain_group
+from simest.analysis.queries.groups import Groups, joined, make_group, plain_group
 from simest.analysis.queries.method_bias import method_bias
 from simest.analysis.queries.pass_rates import choices, passes, rejections
 from simest.analysis.queries.performance_measures import Estimand, convergence, performance, precision_gain
@@ -82,13 +82,6 @@ def open_results(
     return Results(open_store(location), {}, [settings])
 
 
-def _stacked(frames: Iterable[DataFrame]) -> DataFrame:
-    import pandas as pd
-
-    listed = list(frames)
-    return pd.concat([frame for frame in listed if len(frame)] or listed[:1] or [pd.DataFrame()], ignore_index=True)
-
-
 def _over_parts[**Arguments](
     method: Callable[Concatenate[Results, Arguments], DataFrame],
 ) -> Callable[Concatenate[Results, Arguments], DataFrame]:
@@ -98,7 +91,7 @@ def _over_parts[**Arguments](
     def stacked(self: Results, /, *args: Arguments.args, **keywords: Arguments.kwargs) -> DataFrame:
         if not self.parts:
             return method(self, *args, **keywords)
-        frame = _stacked(method(part, *args, **keywords).assign(part=name) for name, part in self.parts.items())
+        frame = joined(method(part, *args, **keywords).assign(part=name) for name, part in self.parts.items())
         return frame[["part", *frame.columns.drop("part")]]
 
     return checks_keywords(stacked)
@@ -156,7 +149,7 @@ class Results:
     def table(self, name: str) -> DataFrame:
         """Return a stored table (`fits`, `subjects`, `observations` or `exact_refits`) in the order of its key."""
         if name == REFITS:
-            return Results(self.store.refits, {}, []).fits if self.store.refits else _stacked(())
+            return Results(self.store.refits, {}, []).fits if self.store.refits else joined(())
         if name not in self.store.tables:
             raise StoreError(f"{self.store.folder} has no table '{name}'. {suggest(name, self.store.tables)}")
         key = ["scenario", "replicate", "model"]
@@ -214,7 +207,7 @@ class Results:
             for name, criterion in criteria.items()
         ]
         frames += [rejections(self.database, name, test, groups) for name, test in tests.items()]
-        return _stacked(map(groups.label, frames))
+        return joined(map(groups.label, frames))
 
     @_over_parts
     def selections(self, by: By = None) -> DataFrame:
@@ -273,12 +266,12 @@ class Results:
     @_over_parts
     def exposures(self, by: By = None) -> DataFrame:
         """Return the distribution of each exposure, by default by the factors that bear on it and by subgroup."""
-        return _stacked(self._subject_tables(by).exposures(self.names.own["subjects"]))
+        return joined(self._subject_tables(by).exposures(self.names.own["subjects"]))
 
     @_over_parts
     def attainment(self, by: By = None) -> DataFrame:
         """Return the percentage of subjects who attain each of the report's `targets`, by factor and subgroup."""
-        return _stacked(self._subject_tables(by).attainment(self.settings.targets))
+        return joined(self._subject_tables(by).attainment(self.settings.targets))
 
     def _subject_tables(self, by: By) -> SubjectTables:
         subgroups = self.settings.subgroups or dict.fromkeys({"ARM"} & set(self.names.own["subjects"]))
@@ -295,7 +288,7 @@ class Results:
         groups = self.groups(summary.by, summary.table, t"kept AND {rows}")
         values = {label: database.value(expression, table, level) for label, expression in summary.of.items()}
         batches = database.batches(values.items(), table)
-        return _stacked(distributions(database, own, table, rows, groups) for own in batches)
+        return joined(distributions(database, own, table, rows, groups) for own in batches)
 
     @_over_parts
     def sql(self, query: str | Template) -> DataFrame:
@@ -403,4 +396,4 @@ class Results:
         return {name: self.estimands[name] for name in asked or self.estimands if name in self.estimands}
 
     def _labelled(self, groups: Groups, frames: Sequence[DataFrame]) -> DataFrame:
-        return groups.label(_stacked(frames)) if frames else _stacked(())
+        return groups.label(joined(frames)) if frames else joined(())

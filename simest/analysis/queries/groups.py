@@ -1,6 +1,6 @@
 """Turns the names that a user groups by into SQL, and the groups back into ordered labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from string.templatelib import Template
@@ -56,6 +56,14 @@ class Groups:
                 frame[key] = pd.Categorical.from_codes(frame[key].fillna(-1).astype(int), group.labels, ordered=True)
         names = [f"by_{name}" if name in frame else name for name in self.names]
         return frame.rename(columns=dict(zip(keys, names, strict=True))).reset_index(drop=True)
+
+
+def joined(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Return the rows of some tables as one."""
+    import pandas as pd
+
+    listed = list(frames)
+    return pd.concat([frame for frame in listed if len(frame)] or listed[:1] or [pd.DataFrame()], ignore_index=True)
 
 
 def plain_group(column: str) -> Group:
