@@ -103,7 +103,8 @@ def _add_databases(page: Page, databases: Mapping[str, _Database]) -> None:
         performance.add_unstratified(page, covariate.results, covariate.people, "covariate")
         performance.add_single_factors(page, covariate.results, "covariate")
         detection.add_detection(page, covariate.datasets[DEFAULT])
-        covariate.results.release()
+    for default in defaults.values():
+        default.release()
     headlines.add_readings(page, {name: own.measured for name, own in databases.items()})
     for name, own in databases.items():
         trials = detection.gap_trials(own.datasets[DEFAULT]) if own.datasets else {}

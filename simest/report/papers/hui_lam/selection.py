@@ -5,11 +5,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.optimize import least_squares
 from scipy.special import expit
 
 from simest.analysis import Results
-from simest.arrays import Floats
 from simest.report.papers.hui_lam import table_1
 from simest.report.papers.hui_lam.error_formulas import FIT
 
@@ -65,7 +65,7 @@ def reweighted(frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
     found, without = (100.0 * (frame[f"p_{how}_mixture"].to_numpy() < FITTED_AT) for how in ("with", "without"))
     blocks = (found, rates, rates * (100 - rates)), (without - found, gaps, 100 * abs(gaps))
 
-    def misfits(coefficients: Floats) -> Floats:
+    def misfits(coefficients: NDArray[np.float64]) -> NDArray[np.float64]:
         weights = expit(_LOGIT + terms @ coefficients)
         totals = np.bincount(cell, weights, CELLS) + 1e-12
         errors = [
