@@ -180,7 +180,7 @@ class Page:
         grid = plain_grid(claims.rename(columns={"mcse": "ours_mcse"}))
         for row, link in zip(grid.rows, links, strict=False):
             row[0] = replace(row[0], link=link)
-        self._add_grid(grid, claims, "Published results and ours", "comparison")
+        self._add_grid(grid, claims, "Published results and ours", "comparison", folded=len(claims) > 60)
         self.answers[:0] = _agreement(claims.assign(link=links))
 
     def render(self, folder: str | None = "") -> bytes:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from simest.analysis import Results
 
 MAX_ITEMS = 12  # of a list in a sentence
+_UNRECORDED = "FOCE-I, unless a fit states another method or needs Laplace"  # stores of 0.1.0 list no methods
 _CENSORING = {"m3": "censored (M3)", "drop": "dropped", "half": "set to half of that"}
 
 
@@ -27,7 +28,7 @@ def add_facts(page: Page, results: Results) -> None:
         if topic not in differing:
             page.facts[str(topic)] = texts.iloc[0]
         elif topic == "Method":
-            page.facts["Method"] = f"By {_listing(_methods(*results.parts.values())) or 'the method of each model'}."
+            page.facts["Method"] = f"By {_listing(_methods(*results.parts.values())) or _UNRECORDED}."
     if differing:
         page.facts["Parts"] = (
             f'The {len(facts)} parts differ. "The study", at the end, says what each simulates and fits.'
