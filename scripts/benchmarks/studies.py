@@ -2,8 +2,9 @@
 
 python -m scripts.benchmarks.studies [--seed N] [--against CHECKOUT] [STUDY ...]
 
-A worker is timed from the requests to the Arrow tables, after its models are compiled. Each checkout runs its own
-study files. The totals of a study in parts weigh each part by its number of fits.
+A worker is timed from the requests to the Arrow tables, after a like sample has compiled its models. Writing
+them is left out. Each checkout runs its own study files.
+The totals of a study in parts weigh each part by its number of fits.
 """
 
 import argparse
@@ -28,6 +29,7 @@ MOST_SCENARIOS = 6  # of a study with many replicates; one with few has as many 
 # About how many fits each study or part is given. They are counts, so that two checkouts do the same work.
 FITS = defaultdict(lambda: 48, quickstart=600, paediatric=600, dose_finding=400, interaction=300, bioequivalence=200)
 FITS |= {"target_attainment": 4, "oncology": 36, "hui_lam.plain": 300, "hui_lam.covariate": 300}
+FITS |= {"savic_karlsson.exact": 4, "savic_karlsson.structure": 12, "keizer.errors": 136, "keizer.information": 96}
 
 
 class Timing(NamedTuple):
@@ -48,7 +50,7 @@ def packaged(names: list[str], seed: int) -> Iterator[tuple[str, Study]]:
 def sample(study: Study, fits: int, seed: int) -> list[Request]:
     """Return requests for about so many fits, of scenarios that are spread over the grid."""
     datasets = math.ceil(fits / len(study.fit_names))
-    count = min(study.scenario_count, datasets, max(MOST_SCENARIOS, datasets // study.replicates))
+    count = min(study.scenario_count, max(1, min(MOST_SCENARIOS, datasets // 4), datasets // study.replicates))
     rng, numbers = random.Random(seed), range(min(study.replicates, math.ceil(datasets / count)))
     edges = [study.scenario_count * k // count for k in range(count + 1)]
     return [(study.scenario(rng.randrange(*edges[k : k + 2])), numbers, study.fit_names) for k in range(count)]
@@ -57,8 +59,7 @@ def sample(study: Study, fits: int, seed: int) -> list[Request]:
 def timings(names: list[str], seed: int, compiled: list[float]) -> Iterator[Timing]:
     for name, study in packaged(names, seed):
         replicator, requests = Replicator(study), sample(study, FITS[name], seed)
-        replicator.warm()
-        replicator.run([(scenario, [study.replicates], fits) for scenario, _, fits in requests[:MOST_SCENARIOS]])
+        replicator.run([(scenario, [k + len(numbers) for k in numbers], fits) for scenario, numbers, fits in requests])
         began, compiled[0] = time.thread_time(), 0.0
         scale = 1000 / len(replicator.run(requests)["fits"])
         yield Timing(name, study.fit_count, scale * (time.thread_time() - began), scale * compiled[0])

@@ -1,6 +1,7 @@
 """Expression graphs. Equal expressions are one object, and zeros and ones drop out as a graph is built."""
 
 import math
+import operator
 import struct
 import threading
 import zlib
@@ -268,6 +269,15 @@ def affine(expression: Expr, unknowns: Container[Expr]) -> dict[Expr, Expr] | No
     return {ONE: ZERO, **forms.get(expression, {ONE: expression})}
 
 
+# A computed operand is numpy's. Its operators give what numpy's functions do, and ten times sooner on a scalar.
+_SIGNS = {"add": "+", "mul": "*", "neg": "-", "div": "/"}
+_STEPS = OPERATIONS | {"+": operator.add, "*": operator.mul, "-": operator.neg, "/": operator.truediv}
+
+
+def _step_of(current: Expr) -> str:
+    return _SIGNS.get(current.op, current.op) if any(arg.args for arg in current.args) else current.op
+
+
 class Evaluator:
     """Computes expressions with numpy, from numbers or arrays given for their variables."""
 
@@ -277,7 +287,7 @@ class Evaluator:
         place = {current: index for index, current in enumerate(nodes)}
         self._start = [current.label if current.op == "const" else None for current in nodes]
         self._inputs = [(place[current], current.label) for current in nodes if current.op == "var"]
-        self._steps = [(place[n], n.op, [place[arg] for arg in n.args]) for n in nodes if n.args]
+        self._steps = [(place[n], _step_of(n), [place[arg] for arg in n.args]) for n in nodes if n.args]
         self._outputs = [place[root] for root in roots]
 
     def __call__(self, value_of: Callable[..., Any]) -> list[Any]:
@@ -288,5 +298,8 @@ class Evaluator:
         if self._steps:
             with np.errstate(all="ignore"):
                 for index, op, args in self._steps:
-                    values[index] = OPERATIONS[op](*[values[arg] for arg in args])
+                    if len(args) == 2:
+                        values[index] = _STEPS[op](values[args[0]], values[args[1]])
+                    else:
+                        values[index] = _STEPS[op](*[values[arg] for arg in args])
         return [values[index] for index in self._outputs]
