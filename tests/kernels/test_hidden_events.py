@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from scipy.integrate import quad
+from scipy.integrate import quad, solve_ivp
 from scipy.special import wrightomega
 from scipy.stats import norm
 
@@ -266,3 +266,23 @@ def test_a_switch_that_moves_with_an_eta_is_fitted_like_a_duration(method):
     found = simest.fit(switched, table.assign(AMT=0, EVID=2 * table.EVID), method=method)
     assert found.ofv == pytest.approx(right.ofv, abs=5e-3)
     assert found.standard_errors["TVD"] == pytest.approx(right.standard_errors["TVD"], rel=0.01)
+
+
+@few
+@seeds
+def test_fast_binding_agrees_with_scipy(seed):
+    ode = {
+        "drug": "-0.05 * drug - KON * drug * target + KOFF * bound",
+        "target": "2 - 0.25 * target - KON * drug * target + KOFF * bound",
+        "bound": "KON * drug * target - (KOFF + 0.1) * bound",
+    }
+    subjects = drawn(seed, KON=(1, 1e4), KOFF=(0.1, 100), END=(1, 100))
+    found = predict({"ode": ode, "initial": {"target": 8}, "observe": "target"}, map(dose_then_sample, subjects))
+
+    def slopes(_, amounts, own):
+        drug, target, bound = amounts
+        binding = own["KON"] * drug * target - own["KOFF"] * bound
+        return [-0.05 * drug - binding, 2 - 0.25 * target - binding, binding - 0.1 * bound]
+
+    runs = [solve_ivp(slopes, (0, s["END"]), [60, 8, 0], "LSODA", args=[s], rtol=1e-10, atol=1e-14) for s in subjects]
+    np.testing.assert_allclose(found, [run.y[1, -1] for run in runs], rtol=1e-5)

@@ -1,7 +1,8 @@
 """One step of the integrated states and their derivatives, with its error.
 
 Time runs from 0 to 1 across the span, so that a span which depends on parameters needs nothing special. The methods are
-Dormand and Prince's explicit pair, and Hairer and Wanner's L-stable SDIRK method of order 4.
+Dormand and Prince's explicit pair, and Kennedy and Carpenter's L-stable ESDIRK method of order 4. Its stages are of
+order 2; with stages of order 1, a stiff system takes ten times the steps.
 """
 
 import numpy as np
@@ -15,17 +16,20 @@ SLOPE_ALLOWANCE = 10.0  # derivatives can change where the state is at rest, so 
 NEGLIGIBLE, DEEPEST = 1e-6, 1e-60  # in shares of a state's peak
 
 DIAGONAL = 1 / 4
-IMPLICIT_TIMES = np.array([1 / 4, 3 / 4, 11 / 20, 1 / 2, 1])
-IMPLICIT = np.array(
+IMPLICIT_TIMES = np.array([0, 1 / 2, 83 / 250, 31 / 50, 17 / 20, 1])
+IMPLICIT = np.array(  # left of the diagonal
     [
         [0, 0, 0, 0, 0],
-        [1 / 2, 0, 0, 0, 0],
-        [17 / 50, -1 / 25, 0, 0, 0],
-        [371 / 1360, -137 / 2720, 15 / 544, 0, 0],
-        [25 / 24, -49 / 48, 125 / 16, -85 / 12, 0],
-        [-3 / 16, -27 / 32, 25 / 32, 0, 1 / 4],  # the error
+        [1 / 4, 0, 0, 0, 0],
+        [8611 / 62500, -1743 / 31250, 0, 0, 0],
+        [5012029 / 34652500, -654441 / 2922500, 174375 / 388108, 0, 0],
+        [15267082809 / 155376265600, -71443401 / 120774400, 730878875 / 902184768, 2285395 / 8070912, 0],
+        [82889 / 524892, 0, 15625 / 83664, 69875 / 102672, -2260 / 8211],
     ]
 )
+_EMBEDDED = [4586570599 / 29645900160, 0, 178811875 / 945068544, 814220225 / 1159782912, -3700637 / 11593932]
+# The two formulas lie close together. Taking their difference several times makes results as accurate as explicit ones.
+IMPLICIT_ERROR = 4 * (np.array([*IMPLICIT[-1], DIAGONAL]) - [*_EMBEDDED, 61727 / 225920])
 TRIAL, ERROR, BASE = 7, 8, 9  # the runs of `stages` after the slopes
 
 
@@ -149,13 +153,13 @@ def _error_ratio(m: Machine, s: Solver, errors: Run) -> Lanes:
 @compiled
 def implicit_step(m: Machine, s: Solver, done: Lanes, h: Lanes) -> Lanes:
     count, size = s.integrated_count, s.integrated_count * s.jet_size
-    state, slopes = m.state + s.linear_size, m.stages + size
+    state, slopes = m.state + s.linear_size, m.stages
     trial, errors, base = m.stages + TRIAL * size, m.stages + ERROR * size, m.stages + BASE * size
     look(m, s, done)
     call(s.jacobian, m.frame, m.visible, state, m.matrix)
     factorise(m.matrix, count, DIAGONAL * h)
     solvable: Mask = h == h
-    for stage in range(5):
+    for stage in range(1, 6):
         for k in range(size):
             total = splat(0.0)
             for j in range(stage):
@@ -177,14 +181,16 @@ def implicit_step(m: Machine, s: Solver, done: Lanes, h: Lanes) -> Lanes:
             change = _error_ratio(m, s, errors)
             solvable &= change < 1e12
             unsettled = solvable & (change > 0.05)
+            if s.jet_size == 1 and not any_of(unsettled):
+                break
         solvable &= ~unsettled
         for k in range(size):
             slopes[stage * size + k] = where(h > 0.0, (trial[k] - base[k]) / (DIAGONAL * h), 0.0)
     for k in range(size):
         total = splat(0.0)
-        for j in range(5):
-            total += IMPLICIT[5, j] * slopes[j * size + k]
-        errors[k], m.stages[6 * size + k] = h * total, slopes[4 * size + k]
+        for j in range(6):
+            total += IMPLICIT_ERROR[j] * slopes[j * size + k]
+        errors[k], m.stages[6 * size + k] = h * total, slopes[5 * size + k]
     solve(m.matrix, count, s.jet_size, errors)
     return where(solvable, _error_ratio(m, s, errors), 100.0)
 
