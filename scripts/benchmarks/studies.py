@@ -2,9 +2,8 @@
 
 python -m scripts.benchmarks.studies [--seed N] [--against CHECKOUT] [STUDY ...]
 
-A worker is timed from the requests to the Arrow tables, after a like sample has compiled its models. Writing
-them is left out. Each checkout runs its own study files.
-The totals of a study in parts weigh each part by its number of fits.
+A worker is timed from the requests to the Arrow tables, after a like sample has compiled its models. Writing them
+is left out. Each checkout runs its own study files. A study in parts weighs each part by its number of fits.
 """
 
 import argparse

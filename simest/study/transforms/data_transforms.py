@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import AfterValidator, model_validator
 
-from simest.arrays import Bools, Floats
+from simest.arrays import Bools, Floats, Ints
 from simest.data import EVENT_COLUMNS, Dataset, check_events
 from simest.errors import StudyError
 from simest.sections import ANY_CASE, HERE, Listed, Number, Section, Text, default
@@ -70,6 +70,11 @@ class _OfEndpoint(Section):
         return np.asarray(data.observed & (column(data, "DVID", f"{self.place}.dvid") == self.dvid))
 
 
+def _is_table(series: Ints) -> bool:
+    """Return whether each line holds one series, whole."""
+    return bool((series == series[:, :1]).all() and (series[1:, 0] > series[:-1, 0]).all())
+
+
 class Thin(_OfEndpoint):
     """Keeps so many samples for each subject and endpoint."""
 
@@ -81,10 +86,18 @@ class Thin(_OfEndpoint):
         series = data.subject[rows]  # one for each subject and endpoint
         if "DVID" in data.columns:
             series = series * len(rows) + np.unique(data.columns["DVID"][rows], return_inverse=True)[1]
-        order = np.lexsort((context.rng.random(len(rows)) if self.remove == "random" else rows, series))
-        rows, series = rows[order], series[order]
-        first = np.searchsorted(series, series)
-        rank, size = np.arange(len(rows)) - first, np.searchsorted(series, series, side="right") - first
+        keys = context.rng.random(len(rows)) if self.remove == "random" else rows
+        width = int(np.count_nonzero(series == series[:1]))
+        if width and not len(rows) % width and _is_table(series.reshape(-1, width)):  # many short sorts are quicker
+            rows = np.take_along_axis(
+                rows.reshape(-1, width), keys.reshape(-1, width).argsort(kind="stable"), 1
+            ).ravel()
+        else:
+            order = np.lexsort((keys, series))
+            rows, series = rows[order], series[order]
+        firsts = np.flatnonzero(np.diff(series, prepend=-1))
+        sizes = np.diff(firsts, append=len(rows))
+        rank, size = np.arange(len(rows)) - firsts.repeat(sizes), sizes.repeat(sizes)
         if self.remove != "uniform" or kept == 0:
             stays = (size - 1 - rank if self.remove == "earliest" else rank) < kept
         elif kept == 1:
