@@ -48,4 +48,4 @@ def _misshape(s: Search, group: int, i: int, size: float) -> float:
     if variance < 1e-12:  # the class does not have this eta
         return 0.0
     skewness, kurtosis = lane_sum(third) / (size * variance * root(variance)), lane_sum(fourth) / (size * variance**2)
-    return max(abs(skewness) * root(size / 6.0), abs(kurtosis - 3.0) * root(size / 24.0))
+    return float(max(abs(skewness) * root(size / 6.0), abs(kurtosis - 3.0) * root(size / 24.0)))
