@@ -7,7 +7,10 @@
 # - the sparse design's first four times, from DROP's 14% of one-compartment choices. Its tests are that DROP chooses as
 #   EXTRA does with 10% missing, and that EXTRA chooses one compartment less often with 50%.
 title: "Keizer and others (2012): five ways to handle a missing covariate"
-report: {module: keizer, figures: []}
+report:
+  module: keizer
+  question: When a categorical covariate has gaps, which way of handling them keeps estimates and tests right?
+  figures: []
 
 model: keizer
 define: {SHARE: 0.5, GAP_0: 0.5, GAP_1: 0.5}  # the share with SEX = 1 (men), and the chance of a gap at each value
