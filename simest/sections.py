@@ -4,7 +4,7 @@ A validator does not know its place, so it starts its message with HERE, which `
 null counts as left out. Models and plain fits do without this module, since pydantic is slow to import.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
@@ -139,18 +139,26 @@ def parse_own[Kind: Section](kind: type[Kind], document: Mapping[str, object]) -
     return parse(kind, {key: document[key] for key in kind.known_keys() if key in document}, "")
 
 
+_WITH_PLACES = Placed, dict, tuple
+
+
 def parts_of(node: object, place: str = "") -> Iterator[tuple[str, Placed]]:
     """Yield all that has a place in a parsed value, from the outside in."""
     if isinstance(node, Placed):
         yield place, node
-    steps: Mapping[Any, object] = {}
-    if isinstance(node, Section):
-        steps = dict(zip(node.known_keys(), map(vars(node).get, type(node).model_fields), strict=True))
-    elif isinstance(node, dict | tuple):
-        steps = node if isinstance(node, dict) else dict(enumerate(node))
-    for step, part in steps.items():
-        if isinstance(part, Placed | dict | tuple):
+    steps: Iterable[tuple[Any, object]] = ()
+    if isinstance(node, dict | tuple):
+        steps = node.items() if isinstance(node, dict) else enumerate(node)
+    elif isinstance(node, Section):
+        steps = zip(node.known_keys(), map(vars(node).get, _attributes(type(node))), strict=True)
+    for step, part in steps:
+        if part is not None and isinstance(part, _WITH_PLACES):
             yield from parts_of(part, _inside(place, step))
+
+
+@cache
+def _attributes(kind: type[Section]) -> tuple[str, ...]:
+    return tuple(kind.model_fields)
 
 
 def _inside(place: str, step: str | int) -> str:

@@ -34,7 +34,7 @@ def compare(study: str, is_cold: bool) -> float:
         number, unit = re.findall(rf"(?:Estimated time{'|With compiling' * is_cold}): ([\d,.]+) (\w+)", printed)[-1]
         estimate, actual = float(number.replace(",", "")) * SECONDS[unit], run(study, for_run)[0]
     ratio, cache = estimate / actual, "empty" if is_cold else "warm"
-    print(f"{study:28}{cache:7}{waited:8.1f}{estimate:10.1f}{actual:8.1f}{ratio:7.2f}", flush=True)
+    print(f"{study:27} {cache:7}{waited:8.1f}{estimate:10.1f}{actual:8.1f}{ratio:7.2f}", flush=True)
     return max(ratio, 1 / ratio)
 
 
@@ -43,7 +43,7 @@ def main() -> None:
     parser.add_argument("studies", nargs="*", default=SMALL)
     parser.add_argument("--cold", action="store_true")
     given, factors = parser.parse_args(), []
-    print(f"{'study':28}{'cache':7}{'dry run':>8}{'estimate':>10}{'actual':>8}{'ratio':>7}  (seconds)")
+    print(f"{'study':27} {'cache':7}{'dry run':>8}{'estimate':>10}{'actual':>8}{'ratio':>7}  (seconds)")
     for number, study in enumerate(given.studies):
         factors += [compare(study, is_cold) for is_cold in ([True, False] if given.cold or not number else [False])]
     print(f"The worst estimate is out by a factor of {max(factors):.2f} (limit {FACTOR}).")
