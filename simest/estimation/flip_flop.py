@@ -16,6 +16,7 @@ import numpy as np
 
 from simest.arrays import Floats, Ints
 from simest.estimation.optimiser.driver import Optimiser, Point
+from simest.estimation.optimiser.state import MOST_AXES
 from simest.kernels.binding import Binding, Traits
 from simest.kernels.codegen.cholesky_factors import list_effects
 from simest.kernels.undosed import empty_states
@@ -98,12 +99,16 @@ def _outflows(own: _Absorption, model: Model, binding: Binding, values: Floats) 
 
 
 def has_close_twins(optimiser: Optimiser, model: Model) -> bool:
-    """Return whether, at the values last reached, any subject of a one-compartment model may be on either side."""
+    """Return whether, at the values last reached, any subject may be on either side.
+
+    With many etas the restart of all subjects is too costly to be made on this suspicion alone.
+    """
     own = _absorption(model.structure, optimiser.binding.traits)
-    if own is None or len(own.states) > 2:
+    if own is None or optimiser.kernel.machine.mode_count > MOST_AXES:
         return False
     absorption, outflow = _outflows(own, model, optimiser.binding, optimiser.kernel.values)
-    return bool(absorption < CLOSE * outflow and outflow < CLOSE * absorption)
+    factor = CLOSE if len(own.states) == 2 else APART  # distribution shapes less of the curve than elimination does
+    return bool(absorption < factor * outflow and outflow < factor * absorption)
 
 
 def twin_starts(optimiser: Optimiser, model: Model, given: Floats, point: Point) -> list[tuple[Floats, float]]:
@@ -118,7 +123,7 @@ def twin_starts(optimiser: Optimiser, model: Model, given: Floats, point: Point)
         absorption, outflow = _outflows(own, model, binding, values)
         if not absorption < (outflow if len(own.states) == 2 else APART * outflow):  # distribution is faster than that
             return []
-    subjects = np.unique(np.linspace(0, len(binding.data.ids) - 1, PROBES).astype(int))
+    subjects = np.array(sorted({k * (len(binding.data.ids) - 1) // (PROBES - 1) for k in range(PROBES)}))
     matrices = _matrices(own, _Typical(model, binding, values[:, None, None], subjects))[0]
     if not np.isfinite(matrices).all():
         return []
@@ -131,8 +136,8 @@ def twin_starts(optimiser: Optimiser, model: Model, given: Floats, point: Point)
             targets[:, k], ratios[k] = APART * absorption, APART
     if not (tried := (is_doubtful or ratios[0] > 1) | ((ratios > 1) & (ratios < NEAR))).any():
         return []
-    rates = np.column_stack([absorption, disposition])
-    speeds = np.geomspace(rates.min() / 3, rates.max() * 3, 2 * rates.shape[1] + 1)
+    rates, gaps = [*absorption.tolist(), *disposition.ravel().tolist()], 2 * len(own.states)
+    speeds = min(rates) / 3 * (9 * max(rates) / min(rates)) ** (np.arange(gaps + 1) / gaps)
     starts, thetas, count = [], len(model.thetas), optimiser.search.subject_count
     squared_correlations = (point.dependence.ravel() * own.other_pairs / count).clip(0, 0.99)
     by_correlations = -count * np.log1p(-squared_correlations).sum()
@@ -198,15 +203,16 @@ def _twin(
 
     twin, nudges = values, 1e-5 * np.eye(len(places) + 1, len(places), -1)
     with np.errstate(all="ignore"):
-        target = curves(values[:, None], dose)[1]
+        absorption, curve = curves(moved(twin, nudges), dose)
+        target = curve[:, :1]
         slope = (curves(values[:, None], 1.01 * dose)[1] - target) / 0.01
         for _ in range(MOST_STEPS):
-            absorption, curve = curves(moved(twin, nudges), dose)
             misfit = np.hstack([10 * np.log(absorption / rate), *np.arcsinh((curve - target) / slope)])
             if not np.isfinite(misfit).all():
                 return None
             step = np.linalg.lstsq((misfit[1:] - misfit[0]).T / 1e-5, -misfit[0], rcond=1e-4)[0]
             twin = moved(twin, step[None] / max(1.0, abs(step).max()))[:, 0].clip(model.lower, model.upper)
-            if abs(step).max() < 0.05:
+            if abs(step).max() < 0.15:
                 break
+            absorption, curve = curves(moved(twin, nudges), dose)
     return twin if abs(misfit[0]).mean() < 0.3 else None

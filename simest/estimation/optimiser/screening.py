@@ -12,7 +12,8 @@ from simest.kernels.machine import EVID, INNER, MDV, OFV, PROBABILITY, SCORES, S
 from simest.kernels.simd.lanes import any_of, compiled, copy, inlined, lane_sum, numbers_of, splat, where
 from simest.kernels.simd.memory import WIDTH, Lanes, Mask, Run
 
-STRETCH = 8  # the most blocks for which one of sentinels stands
+STRETCH = 8  # the most blocks for which one of sentinels stands; half as many with more than FEW_ETAS
+FEW_ETAS = 3
 TELLING = 30.0  # a second mode that is higher by more than this is no sign of a lower one in others
 # The grounds for doubt: an eta far out, a narrow or a wide mode, large scores, and a high inner objective. The last
 # alone counts in the classes to which a subject hardly belongs. Twins lie mostly beside the narrowest modes.
@@ -30,7 +31,8 @@ def screen_block(s: Search, block: int, group: int, tries_zero: bool) -> None:
     if any_of(possible) and _shows_another(s, block, record, possible, 0, int(tries_zero)):
         s.unconfirmed = 1
         return
-    size = 1 + (m.block_count - 1) // (1 + (m.block_count - 1) // STRETCH)
+    most = STRETCH if m.mode_count <= FEW_ETAS else STRETCH // 2
+    size = 1 + (m.block_count - 1) // (1 + (m.block_count - 1) // most)
     if block % size:
         return
     count = _choose(s, block, min(block + size, m.block_count), group)
