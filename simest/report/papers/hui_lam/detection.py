@@ -129,12 +129,12 @@ def numbers(datasets: pd.DataFrame) -> dict[str, Number]:
         count, place = table_1.COUNTS[i][j], f"Table 1, N {size}, ln theta_COV {effect}"
         rates, gaps = ({alpha: block[alpha][i][j] for alpha in ALPHAS} for block in (table_1.RATES, table_1.GAPS))
         # The paper's own SD is binomial for a rate. Otherwise it is ours, or if more, what its own numbers imply.
-        for name, alpha in product((_rate, _gap), ALPHAS):
-            row, value = ours[cell, name(alpha)], (rates if name is _rate else gaps)[alpha]
-            sd = max(sqrt(abs(value) * (100 - abs(value))), row["sd"] if name is _gap else 0)
+        for kind, alpha in product((_rate, _gap), ALPHAS):
+            row, value = ours[cell, kind(alpha)], (rates if kind is _rate else gaps)[alpha]
+            sd = max(sqrt(abs(value) * (100 - abs(value))), row["sd"] if kind is _gap else 0)
             own = Estimate(row["mean"], max(least_error(row["n"]), row["mean_mcse"]))
             basis: Basis = "used" if alpha == FITTED_AT else "assumed"
-            found[f"{place}: {name(alpha)}"] = Number(value, own, sd / sqrt(count), 0.1, basis, f"table_1_{alpha}")
+            found[f"{place}: {kind(alpha)}"] = Number(value, own, sd / sqrt(count), 0.1, basis, f"table_1_{alpha}")
         for how in _HOWS:
             row, value = ours[cell, _mean_p(how)], table_1.MEAN_P[how][i][j]
             sd = max(sd_of_p(value, {a: rates[a] + gaps[a] * (how == "without") for a in ALPHAS}), row["sd"])
