@@ -61,10 +61,14 @@ class _Reading(NamedTuple):
 
 
 class Speed:
-    """This process's speed on a scheduler's fits, over the stretches in which nothing compiled."""
+    """This process's speed on a scheduler's fits, over the stretches in which nothing compiled.
 
-    def __init__(self, scheduler: Scheduler, compiling: Compiling) -> None:
-        self._scheduler, self._compiling = scheduler, compiling
+    Work is CPU time, since a busy machine slows Ray's start as much as the fits. With `may_wait` it is elapsed time:
+    a user's function may be waiting for another program.
+    """
+
+    def __init__(self, scheduler: Scheduler, compiling: Compiling, may_wait: bool = False) -> None:
+        self._scheduler, self._compiling, self._may_wait = scheduler, compiling, may_wait
         self._last, self._sum = self._read(), _Reading(0, 0, 0)
 
     def _read(self) -> _Reading:
@@ -81,8 +85,8 @@ class Speed:
     def of(self, fits: int) -> Work | None:
         """Return what so many more fits would take, or None if it is too early to say."""
         wall, cpu, done = self._sum
-        busy = max(cpu, wall)  # an actor too would wait for the disk, or for a CPU that others use
-        return Work(busy * fits / done, busy / wall) if wall >= TRIAL_SECONDS else None
+        busy = max(cpu, wall) if self._may_wait else cpu
+        return Work(busy * fits / done, max(busy / wall, 1)) if busy >= TRIAL_SECONDS else None
 
 
 def own_copy(study: Study) -> Study:

@@ -57,7 +57,7 @@ class Executor:
             self._work_with_threads(job, scheduler, options, show)
         elif start is Start.MAIN_THREAD and not self._pool:
             with Compiling().watched() as compiling:
-                self._work_alone(job, scheduler, show, Speed(scheduler, compiling))
+                self._work_alone(job, scheduler, show, Speed(scheduler, compiling, may_wait=True))
         if not scheduler.finished:
             with ExitStack() as stack:
                 if not (self._pool or scheduler.done or interrupted or attached(options)):

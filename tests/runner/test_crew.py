@@ -2,6 +2,7 @@
 
 import threading
 import time
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -101,6 +102,20 @@ def test_ray_is_started_only_where_it_pays(monkeypatch, cpus, seconds, speedup, 
     for name in ("os.process_cpu_count", "simest.runner.cluster.local_cpus", "psutil.cpu_count"):
         monkeypatch.setattr(name, lambda **_: cpus)
     assert pace.Work(seconds, speedup).is_for_ray(datasets) == expected
+
+
+@pytest.mark.parametrize(
+    ("wall", "cpu", "may_wait", "expected"),
+    [(2, 3, False, (30, 1.5)), (20, 2, False, (20, 1)), (20, 2, True, (200, 1)), (0.1, 0.1, True, None)],
+)
+def test_speed_leaves_out_compiling_and_a_busy_machine(monkeypatch, wall, cpu, may_wait, expected):
+    walls, cpus = iter([0, 50, 50 + wall]), iter([0, 40, 40 + cpu])
+    monkeypatch.setattr(crew, "time", SimpleNamespace(monotonic=walls.__next__, process_time=cpus.__next__))
+    scheduler = SimpleNamespace(done=0)
+    speed = crew.Speed(scheduler, SimpleNamespace(last=45), may_wait)
+    for scheduler.done in (1, 101):
+        speed.look()
+    assert speed.of(1000) == expected
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 15, 64, 1000])
