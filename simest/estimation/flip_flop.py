@@ -93,9 +93,11 @@ def _absorption(structure: Structure, traits: Traits) -> _Absorption | None:
 def _outflows(own: _Absorption, model: Model, binding: Binding, values: Floats) -> list[float]:
     """Return the first subject's typical rates. A fit asks twice, mostly at the same values."""
     key = own, values[: len(model.thetas)].tobytes()
-    if binding.memo.get("outflows", (None,))[0] != key:
-        binding.memo["outflows"] = key, own.outflows(_Typical(model, binding, values, 0))
-    return cast("list[float]", binding.memo["outflows"][1])
+    last, rates = cast("tuple[object, list[float]]", binding.memo.get("outflows", (None, [])))
+    if last != key:
+        rates = own.outflows(_Typical(model, binding, values, 0))
+        binding.memo["outflows"] = key, rates
+    return rates
 
 
 def has_close_twins(optimiser: Optimiser, model: Model) -> bool:

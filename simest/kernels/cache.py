@@ -98,14 +98,12 @@ def _library(key: str, packages: Sequence[str], build: Callable[[], tuple[list[b
         ) from None
 
 
-def cached_library(
-    key: str, packages: tuple[str, ...], build: Callable[[], tuple[str | list[str], Description]]
-) -> Library:
+def cached_library(key: str, packages: tuple[str, ...], build: Callable[[], tuple[list[str], Description]]) -> Library:
     """Return the library for `key`, calling `build` for the text of its LLVM modules if no process has compiled it."""
 
     def compile_generated() -> tuple[list[bytes], Description]:
         texts, description = build()
-        return object_files([texts] if isinstance(texts, str) else texts, optimise=False), description
+        return object_files(texts, optimise=False), description
 
     return _library(key, packages, compile_generated)
 

@@ -271,7 +271,12 @@ def affine(expression: Expr, unknowns: Container[Expr]) -> dict[Expr, Expr] | No
 
 # A computed operand is numpy's. Its operators give what numpy's functions do, and ten times sooner on a scalar.
 _SIGNS = {"add": "+", "mul": "*", "neg": "-", "div": "/"}
-_STEPS = OPERATIONS | {"+": operator.add, "*": operator.mul, "-": operator.neg, "/": operator.truediv}
+_STEPS: dict[str, Callable[..., Any]] = OPERATIONS | {
+    "+": operator.add,
+    "*": operator.mul,
+    "-": operator.neg,
+    "/": operator.truediv,
+}
 
 
 def _step_of(current: Expr) -> str:

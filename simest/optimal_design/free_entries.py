@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any, override
 
 import numpy as np
-from numpy.random import Generator
 
 from simest.arrays import Bools, Floats
+from simest.data.stacks import Random
 from simest.documents import Document
 from simest.errors import StudyError
 from simest.model import Model
@@ -58,7 +58,7 @@ class Candidates(Sample):
         return self.end
 
     @override
-    def times(self, scope: Scope, regimen: Regimen, subjects: int, rng: Generator) -> list[Value]:
+    def times(self, scope: Scope, regimen: Regimen, subjects: int, rng: Random) -> list[Value]:
         return list(np.atleast_1d(scope[f"{MARK}{self.number}"]).tolist())
 
 

@@ -21,7 +21,7 @@ from simest.store.folder import Folder
 TRIAL_SECONDS = 4.0
 REHEARSED_SECONDS = 600.0  # of fitting; the pages of a longer study are lost in its error
 WRITINGS = 3  # a row is staged, read back and encoded
-READINGS = 10  # what a report's queries take over a row, as a multiple of encoding it
+READINGS = 2  # a report's queries over a fit, as a multiple of encoding its rows; most read none of its subjects
 
 
 def forecast(targets: list[Target], backlogs: list[Backlog], options: RunOptions, checking: float) -> str:

@@ -1,6 +1,7 @@
 """Random numbers that follow from the seed, the scenario, the replicate and their purpose, and from nothing else."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,7 +17,7 @@ class Streams:
     def __init__(self, seed: int) -> None:
         self._bits = np.random.Philox(0)
         self._generator = np.random.Generator(self._bits)
-        self._state = self._bits.state
+        self._state = cast(Any, self._bits.state)
         self._state["state"] = {name: own.tolist() for name, own in self._state["state"].items()}  # quicker to set
         self._state["buffer"] = self._state["buffer"].tolist()
         self._many: list[np.random.Generator] = []

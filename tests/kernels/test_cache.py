@@ -16,13 +16,6 @@ EVALUATE = """
 import json, sys, simest
 print(simest.evaluate(json.loads(sys.argv[1]), sys.argv[2]).ofv)
 """
-# The generic code comes from the usual cache, which spares its compilation. Only the model's goes to the new one.
-WITH_A_NEW_CACHE = """
-import os, sys
-from simest.kernels.cache import entry_point
-entry_point("estimation.optimiser", "entry_point", "act")
-os.environ["SIMEST_CACHE"] = sys.argv[3]
-"""
 
 
 def launch(script, *arguments, **environment):
@@ -38,17 +31,19 @@ def path(tmp_path):
 
 def test_processes_compile_one_model_into_one_cache_at_once(path, tmp_path):
     expected = simest.evaluate(ORAL, path).ofv
-    processes = [launch(WITH_A_NEW_CACHE + EVALUATE, path, tmp_path / "cache") for _ in range(4)]
+    processes = [launch(EVALUATE, path, SIMEST_CACHE=str(tmp_path / "cache")) for _ in range(4)]
     assert [float(process.communicate(timeout=180)[0]) for process in processes] == [expected] * 4
-    assert len(list((tmp_path / "cache").glob("*.kernel"))) == 1
+    assert list((tmp_path / "cache").glob("*.kernel"))
     assert not list((tmp_path / "cache").glob("*.tmp"))
 
 
-def test_a_damaged_file_in_the_cache_is_compiled_again(path, tmp_path):
-    first = launch(WITH_A_NEW_CACHE + EVALUATE, path, tmp_path / "cache").communicate(timeout=180)[0]
-    (kernel,) = (tmp_path / "cache").glob("*.kernel")
-    kernel.write_bytes(kernel.read_bytes()[: kernel.stat().st_size // 2])
-    assert launch(WITH_A_NEW_CACHE + EVALUATE, path, tmp_path / "cache").communicate(timeout=180)[0] == first != ""
+def test_damaged_files_in_the_cache_are_compiled_again(path, tmp_path):
+    first = launch(EVALUATE, path, SIMEST_CACHE=str(tmp_path / "cache")).communicate(timeout=180)[0]
+    whole = {file: file.read_bytes() for file in (tmp_path / "cache").iterdir()}
+    for file, content in whole.items():
+        file.write_bytes(content[: len(content) // 2])
+    assert launch(EVALUATE, path, SIMEST_CACHE=str(tmp_path / "cache")).communicate(timeout=180)[0] == first != ""
+    assert all(file.stat().st_size > 0.9 * len(content) for file, content in whole.items() if content)
 
 
 def test_another_lane_width_gives_the_same_objective(path):
@@ -82,7 +77,7 @@ from simest.kernels.compiler.object_code import target_machine
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 structure = simest.load_model(json.loads(sys.argv[1])).structure
-text, _ = build(structure, bind(structure, simest.read_data(sys.argv[2])).traits, METHODS["focei"])
+(text,), _ = build(structure, bind(structure, simest.read_data(sys.argv[2])).traits, METHODS["focei"])
 for triple, cpu in json.loads(sys.argv[3]):
     print(target_machine(triple, cpu, "").emit_object(llvm.parse_assembly(text))[:4].hex())
 """

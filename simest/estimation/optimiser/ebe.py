@@ -19,7 +19,7 @@ from simest.kernels.simd.memory import Lanes, Mask, Run
 from simest.kernels.solver.row_walk import walk
 
 INFINITY = float("inf")
-MOST_PASSES = 80
+MOST_PASSES, SADDLE_ATTEMPTS = 80, 3
 FIRST_RADIUS = 2.5  # the longest first step, in prior SDs
 
 
@@ -200,10 +200,26 @@ def evaluate_block(s: Search, block: int, group: int, is_warm: bool) -> None:
         call(m.newton, m.frame)
     else:
         find_ebes(s, block, possible, is_warm and anticipate(s, old), splat(INFINITY - INFINITY))
+    _conclude(s, block, new)
+    # Where the density is symmetric in an eta, a search from 0 can end on a saddle, and Laplace's OFV has no value.
+    for attempt in range(SADDLE_ATTEMPTS if m.is_laplace and not is_warm else 0):
+        astride = possible & (m.inner[0] < INFINITY) & (m.is_exact[0] == 0.0) & ~(new[OFV] < INFINITY)
+        if not any_of(astride):
+            break
+        for i in range(m.mode_count):
+            m.modes[i] += where(astride, 0.1 * s.offsets[attempt * m.mode_count + i], 0.0)
+        find_ebes(s, block, astride, False, splat(INFINITY - INFINITY))
+        _conclude(s, block, new)
+
+
+@inlined
+def _conclude(s: Search, block: int, record: Run) -> None:
+    """Fill a record from the sums that the search for the EBEs has left."""
+    m = s.machine
     call(m.invert, m.frame)
     row, jets, population = m.rows + m.block_starts[block] * m.row_size, m.jets, m.population
     for _ in range(m.block_starts[block + 1] - m.block_starts[block]):
         if any_of(row[MDV] == 0.0):
             call(m.accumulate, m.frame, row, jets, population)
         row, jets, population = row + m.row_size, jets + m.jet_count, population + m.jet_count
-    call(m.conclude, m.frame, new)
+    call(m.conclude, m.frame, record)

@@ -171,7 +171,7 @@ def _run_kinetics(program: Program, parts: Parts, system: System) -> dict[str, B
 
 def _refuse_kept_doses(program: Program) -> None:
     """Under CALLFL=-2, $PK sees a lagged or additional dose as it enters, when no row stands for it."""
-    changes = {}
+    changes: dict[Expr, Expr] = {}
     for name, line in program.lines.items():
         used = set(variables([program.values.get(name, ZERO)]))
         kept = used & {variable("before", name), variable("unset", name)}
