@@ -26,7 +26,12 @@ def tool_cases(bench: Bench) -> Cases:
     for subjects in (40, bench.many):
         size = f"{subjects:,} subjects"
         yield f"exact fit, {size}", partial(_exact_fit, bench, oral(design(subjects)))
-        yield f"exact fit, binary, {size}", partial(_exact_fit, bench, oral(design(subjects), **RESPONSE, **DISCRETE))
+        censored = oral(design(subjects), "laplace", observe={"value": "central / V * (1 + eps)", "limit": 1})
+        yield f"exact fit, M3, {size}", partial(_exact_fit, bench, censored)
+        yield (
+            f"exact fit, binary, {size}",
+            partial(_exact_fit, bench, oral(design(subjects), "laplace", **RESPONSE, **DISCRETE)),
+        )
         for name, case in {
             "dosing by response": _dose_rules,
             "NCA": _nca,

@@ -92,11 +92,12 @@ def trials(seed: int, many: int) -> Iterator[tuple[str, Trial]]:
     yield "error additive", oral(observe="central / V + eps")
     yield "error combined", oral(**ADDITIVE)
     yield "error log", oral(observe={"value": "log(central / V) + eps", "scale": "log"})
-    yield "error M3", oral(observe={"value": "central / V * (1 + eps)", "limit": 1})
-    yield "error binary", oral(design(300), **RESPONSE, **DISCRETE)
+    # By Laplace, like the need that they are held to. Exact fits have cases and a need of their own.
+    yield "error M3", oral(method="laplace", observe={"value": "central / V * (1 + eps)", "limit": 1})
+    yield "error binary", oral(design(300), "laplace", **RESPONSE, **DISCRETE)
     shares = [f"1 - {CHANCE}", f"0.6 * {CHANCE}", f"0.4 * {CHANCE}"]
-    yield "error ordinal", oral(design(300), observe={"ordinal": shares}, **DISCRETE)
-    yield "error count", oral(design(300), observe={"count": "central / V"}, **DISCRETE)
+    yield "error ordinal", oral(design(300), "laplace", observe={"ordinal": shares}, **DISCRETE)
+    yield "error count", oral(design(300), "laplace", observe={"count": "central / V"}, **DISCRETE)
 
     yield "event infusion", oral(design(rate=400))
     yield "event modelled rate", oral(**_with_theta("rate", 350))

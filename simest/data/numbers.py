@@ -87,12 +87,11 @@ class NumberReader:
         return self._proves(".", self._with_points)
 
     def _with_mark(self, mark: str) -> set[int]:
-        """Return the columns in which some cell is a number with this mark. Its raw bytes rule most out at once."""
+        """Return the columns in which some cell is a number with this mark."""
         return {
             index
             for index, cells in self._text.items()
-            if any(mark.encode() in piece.buffers()[2].to_pybytes() for piece in _pieces(cells))
-            and any(matches(piece, _DECIMAL.format(mark)).any() for piece in _pieces(cells))
+            if _may_have(cells, mark) and any(matches(piece, _DECIMAL.format(mark)).any() for piece in _pieces(cells))
         }
 
     def _proves(self, mark: str, columns: set[int]) -> bool:
@@ -109,15 +108,23 @@ def _ungrouped(cells: pa.Array) -> pa.Array:
 
     Such a cell also settles a 1,500 in its column, unless another cell there has a decimal comma.
     """
-    if _is_plain(cells):
+    if not _may_have(cells, ",") and _is_plain(cells):  # a cast is slow to fail
         return cells
     for marks, decimal in ((",", "."), (".", ","), (_SPACES, ".,")):
-        grouped, either = matches(cells, _THOUSANDS.format(marks, decimal)), matches(cells, _GROUPED.format(".,"))
+        if not (_may_have(cells, marks) and (grouped := matches(cells, _THOUSANDS.format(marks, decimal))).any()):
+            continue
+        either = matches(cells, _GROUPED.format(".,"))
         if (grouped & ~either).any():
             if (matches(cells, _DECIMAL.format(marks)) & ~grouped).any():
                 grouped &= ~either
             cells = pc.if_else(grouped, pc.replace_substring_regex(cells, f"[{marks}]", ""), cells)
     return cells
+
+
+def _may_have(cells: pa.Array, marks: str) -> bool:
+    """Return whether a column's raw bytes hold any of the marks, which rules most columns out at once."""
+    raw = (piece.buffers()[2].to_pybytes() for piece in _pieces(cells))
+    return any(mark.encode() in own for own in raw for mark in marks)
 
 
 def _is_plain(cells: pa.Array) -> bool:

@@ -41,7 +41,9 @@ def read_text(path: Path, keys: Sequence[str]) -> Table:
     separator, headings = _cells(header.as_py())
     numbers = np.arange(len(lines)) + top + 2
     lines, numbers = _join_quoted(lines, numbers, separator, source)
-    comment = (matches(lines, _COMMENT) & ~matches(lines, f"^{_ERROR_CELL}")) | np.asarray(pc.equal(lines, header))
+    comment = np.array(matches(lines, _COMMENT))
+    comment[comment] = ~matches(lines.filter(comment), f"^{_ERROR_CELL}")
+    comment |= np.asarray(pc.equal(lines, header))
     keep = ~comment & matches(lines, _FILLED)
     notes = (f"{source}: skipped {comment.sum():,} comment or repeated header rows.",) if comment.any() else ()
     lines, numbers = lines.filter(keep), numbers[keep]

@@ -237,9 +237,11 @@ def _times(table: Table, columns: dict[str, Floats], first: Ints, settings: Data
 
 def _labels(ids: NDArray[np.generic]) -> NDArray[np.generic]:
     """To NONMEM an ID that comes back is someone else. The second 7 is labelled 7#2."""
+    if len(set(ids.tolist())) == len(ids):
+        return ids
     seen: Counter[object] = Counter()
     labels = []
     for label in ids.tolist():
         seen[label] += 1
         labels.append(f"{label}#{seen[label]}" if seen[label] > 1 else str(label))
-    return ids if len(seen) == len(ids) else np.array(labels, object)
+    return np.array(labels, object)

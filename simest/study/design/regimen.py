@@ -45,11 +45,17 @@ class Regimen:
         if not any("ADDL" in train or np.any(train["TIME"]) for train in self.trains):
             return self.trains
         times = stacked(samples, self._subjects)
-        meetings = [_meetings(train, times) for train in self.trains]
-        self.is_even = all(np.all(time) or not np.any(time) for own in meetings for time in own.values())
-        return [
-            row for train, own in zip(self.trains, meetings, strict=True) for row in _split(train, own, spelled_out)
-        ]
+        first, ordered = self._columns[0], np.sort(times, axis=None)
+        is_near = ordered.searchsorted(first * (1 - 2 * TIE)) != ordered.searchsorted(first * (1 + 2 * TIE), "right")
+        rows, self.is_even = [], True
+        for train, may_meet in zip(self.trains, is_near.any(axis=0).tolist(), strict=True):
+            if "ADDL" in train or may_meet:
+                meetings = _meetings(train, times)
+                self.is_even &= all(np.all(time) or not np.any(time) for time in meetings.values())
+                rows += _split(train, meetings, spelled_out)
+            else:
+                rows.append(train)
+        return rows
 
 
 def stacked(values: list[Value], subjects: int) -> Floats:
