@@ -33,8 +33,14 @@ class Labels:
         return Labels({name: {**self.entries.get(name, {}), **other.entries.get(name, {})} for name in names})
 
     def label(self, name: str, default: str | None = None) -> str:
-        """Return the label, or else `default`, or else the name."""
-        return self.entries.get(name, {}).get("label") or default or name
+        """Return the label, or else `default`, or else the name. An occasion's eta takes its label from the model's.
+
+        >>> Labels({"kappa": {"label": "Variability between periods"}}).label("kappa_2")
+        'Variability between periods, 2'
+        """
+        stem, _, occasion = name.rpartition("_")
+        shared = self.entries.get(stem, {}).get("label") if occasion.isdigit() else None
+        return self.entries.get(name, {}).get("label") or default or (f"{shared}, {occasion}" if shared else name)
 
     def unit(self, name: str) -> str:
         return self.entries.get(name, {}).get("unit", "")
