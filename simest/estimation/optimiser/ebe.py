@@ -203,7 +203,10 @@ def evaluate_block(s: Search, block: int, group: int, is_warm: bool) -> None:
     _conclude(s, block, new)
     # Where the density is symmetric in an eta, a search from 0 can end on a saddle, and Laplace's OFV has no value.
     for attempt in range(SADDLE_ATTEMPTS if m.is_laplace and not is_warm else 0):
-        astride = possible & (m.inner[0] < INFINITY) & (m.is_exact[0] == 0.0) & ~(new[OFV] < INFINITY)
+        astride = possible & ~possible
+        for i in range(m.mode_count):
+            astride |= abs(m.modes[i]) < 1e-9
+        astride &= possible & (m.inner[0] < INFINITY) & (m.is_exact[0] == 0.0) & ~(new[OFV] < INFINITY)
         if not any_of(astride):
             break
         for i in range(m.mode_count):
